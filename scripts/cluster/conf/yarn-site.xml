@@ -6,6 +6,7 @@
   <property><name>yarn.resourcemanager.resource-tracker.address</name><value>127.0.0.1:19012</value></property>
   <property><name>yarn.resourcemanager.admin.address</name><value>127.0.0.1:19013</value></property>
   <property><name>yarn.resourcemanager.webapp.address</name><value>127.0.0.1:19014</value></property>
+  <property><name>yarn.node-attribute.fs-store.root-dir</name><value>file://${hadoop.tmp.dir}/node-attribute</value></property>
 
   <!-- Port 0 lets both node managers share this file. -->
   <property><name>yarn.nodemanager.hostname</name><value>127.0.0.1</value></property>
