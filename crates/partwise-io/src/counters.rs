@@ -1,0 +1,58 @@
+//! What a job counted. Nothing here depends on threads, memory or the back end.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+/// `read` is always `used + filtered + skipped + rejected`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counters {
+    pub read: u64,
+    pub used: u64,
+    pub filtered: u64,
+    pub skipped: u64,
+    pub rejected: u64,
+    pub written: u64,
+    /// The user's own counters, by group and name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub user: BTreeMap<String, BTreeMap<String, i64>>,
+    /// Facts that some row showed, for checks that need the whole input. They are spent before the commit.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub marks: BTreeSet<Mark>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Mark {
+    /// A row of JSON Lines was read.
+    JsonRow,
+    /// A row of JSON Lines had the job's column with this index.
+    JsonKey(usize),
+    /// The ordering expression with this index gave text that reads as a number.
+    OrderedNumber(usize),
+    /// It gave text that does not.
+    OrderedText(usize),
+}
+
+impl Counters {
+    /// Allocates only at a counter's first use.
+    pub fn count(&mut self, group: &str, name: &str, amount: i64) {
+        match self.user.get_mut(group).and_then(|names| names.get_mut(name)) {
+            Some(count) => *count = count.saturating_add(amount),
+            None => _ = self.user.entry(group.into()).or_default().insert(name.into(), amount),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.read += other.read;
+        self.used += other.used;
+        self.filtered += other.filtered;
+        self.skipped += other.skipped;
+        self.rejected += other.rejected;
+        self.written += other.written;
+        self.marks.extend(&other.marks);
+        for (group, names) in &other.user {
+            names.iter().for_each(|(name, &amount)| self.count(group, name, amount));
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! From addresses to blocks of rows.
+//!
+//! [`list`] finds the sources. The [`Reader`] opens each (`open`), learns its [`Layout`] from its first lines, and lets
+//! any number of threads take chunks of it. A chunk is cut at a proven row end (`cut`), split into fields (`scan`,
+//! `split`, `jsonl`) and rid of blank and bad rows (`sift`), which leaves a [`Block`].
+
+mod block;
+mod cut;
+mod jsonl;
+mod layout;
+mod open;
+mod options;
+mod reader;
+mod scan;
+mod sift;
+mod source;
+mod split;
+
+pub use block::{BadRow, Block, Row};
+pub use cut::count_lines;
+pub use layout::{Layout, same_name};
+pub use options::{Column, Delimiter, Header, ReadOptions, parse_columns};
+pub use reader::{Pace, Reader};
+pub use source::{Origin, Source, is_hidden, list};
+
+/// Where a row stands in the whole input: its source's index, then its line.
+pub fn position(source: usize, line: u64) -> u64 {
+    (source as u64) << LINE_BITS | line
+}
+
+const LINE_BITS: u32 = 40;
+const MAX_SOURCES: usize = 1 << (64 - LINE_BITS);
