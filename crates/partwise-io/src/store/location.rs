@@ -1,14 +1,15 @@
 //! A path in a store, with operations whose errors name it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::{Entry, Local, ReadAt, Store};
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 #[derive(Clone)]
 pub struct Location {
@@ -22,10 +23,12 @@ impl Location {
         let address = address.as_ref();
         match address.to_str().and_then(|text| text.split_once("://")) {
             Some(("file", path)) => Ok(Self::local(path)),
-            Some((scheme @ ("hdfs" | "s3"), _)) => Err(Error::usage(format_args!(
-                "{} needs the `{scheme}` feature of the partwise crate, which this program was built without",
-                address.display()
-            ))),
+            Some((scheme @ ("hdfs" | "s3" | "s3a"), rest)) => {
+                let (authority, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
+                let store = connect(if scheme == "s3a" { "s3" } else { scheme }, authority)
+                    .map_err(|cause| Error::io("use", address.display(), cause))?;
+                Ok(Self { store, path: path.into() })
+            }
             _ => Ok(Self::local(address)),
         }
     }
@@ -76,6 +79,13 @@ impl Location {
 
     /// The whole file, from its start.
     pub fn read(&self) -> Result<Sequential> {
+        // A length that was asked for separately might be another version's.
+        if self.store.remote().is_some() {
+            let file = self.store.open(&self.path).map_err(self.cannot("read"))?;
+            if let Some(len) = file.size() {
+                return Ok(Sequential::new(file, 0..len));
+            }
+        }
         let Some(Entry::File { len }) = self.stat()? else {
             return Err(self.cannot("read")(io::Error::other("there is no such file")));
         };
@@ -129,6 +139,27 @@ impl fmt::Debug for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
+}
+
+/// One client for each authority, made when it is first named.
+fn connect(scheme: &str, authority: &str) -> io::Result<Arc<dyn Store>> {
+    static STORES: Mutex<BTreeMap<String, Arc<dyn Store>>> = Mutex::new(BTreeMap::new());
+    let (mut stores, named) = (lock(&STORES), format!("{scheme}://{authority}"));
+    if let Some(store) = stores.get(&named) {
+        return Ok(store.clone());
+    }
+    let store: Arc<dyn Store> = match scheme {
+        #[cfg(feature = "hdfs")]
+        "hdfs" => super::hdfs::Hdfs::connect(authority).map(|store| Arc::new(store) as _),
+        #[cfg(feature = "s3")]
+        "s3" => super::s3::S3::connect(authority).map(|store| Arc::new(store) as _),
+        _ => Err(io::Error::other(Error::usage(format_args!(
+            "it needs the `{scheme}` feature of the partwise crate, which this program was built without"
+        )))),
+    }?;
+    let store = stores.entry(store.prefix().into()).or_insert(store).clone();
+    stores.insert(named, store.clone());
+    Ok(store)
 }
 
 /// Reads a range of a file from front to back. Each read is one request to the store: ask for much at a time.

@@ -1,12 +1,19 @@
 //! Where files live. Every byte of input and output passes through [`Store`], so one faulty store tests every failure.
 
+#[cfg(feature = "hdfs")]
+mod hdfs;
 mod local;
 mod location;
+#[cfg(any(feature = "hdfs", feature = "s3"))]
+mod network;
+#[cfg(feature = "s3")]
+mod s3;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 pub use local::Local;
 pub use location::{Location, Sequential};
@@ -29,6 +36,9 @@ pub trait Store: Send + Sync {
     fn disk(&self) -> Option<&dyn Disk> {
         None
     }
+    fn remote(&self) -> Option<&dyn Remote> {
+        None
+    }
 }
 
 /// What only a local disk can do.
@@ -41,6 +51,16 @@ pub trait Disk {
     fn exchange(&self, a: &Path, b: &Path) -> io::Result<()>;
     /// Makes these files and folders, all on one file system, survive a power cut.
     fn sync(&self, paths: &[&Path]) -> io::Result<()>;
+}
+
+/// What a commit needs of HDFS and S3.
+pub trait Remote {
+    /// Whether folders exist in their own right, so that [`Store::rename`] moves one in a single step.
+    fn has_folders(&self) -> bool;
+    /// Creates a folder with those above it, where there are folders.
+    fn make_folder(&self, path: &Path) -> io::Result<()>;
+    /// The names in `folder` that begin with `start`; for files, with when they were written, by the server's clock.
+    fn stamps(&self, folder: &Path, start: &str) -> io::Result<Vec<(String, Option<SystemTime>)>>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +76,10 @@ pub enum Entry {
 pub trait ReadAt: Send + Sync {
     /// Fills all of `buffer`; a file that ends sooner is an error.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+    /// The length of the version that was opened, in a store that holds a reader to that version.
+    fn size(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A file being written. It is whole only once `finish` succeeds.

@@ -1,9 +1,11 @@
 //! The hidden folder beside an output in which its next version is built, and the step that publishes it.
 
+mod lease;
 mod local;
+mod remote;
 
 use crate::store::Location;
-use crate::{Error, Result, Watch};
+use crate::{Result, Watch};
 
 /// Dropping it removes the folder and releases the lock.
 pub trait Staging: Send + Sync {
@@ -30,7 +32,7 @@ const PREFIX: &str = ".partwise-staging-";
 /// Also clears away what killed runs left beside `output`.
 pub fn begin(output: &Location, sync: bool) -> Result<Box<dyn Staging>> {
     if !output.is_local() {
-        return Err(Error::usage(format_args!("cannot write {output}: only local outputs are built")));
+        return Ok(Box::new(remote::RemoteStaging::begin(output)?));
     }
     Ok(Box::new(local::LocalStaging::begin(output, sync)?))
 }
