@@ -21,7 +21,10 @@ pub struct Block {
     pub layout: Arc<Layout>,
     /// Which of the job's columns some row of JSON Lines had.
     pub json_keys: Vec<bool>,
+    /// Its index among the reader's sources.
     pub source: usize,
+    /// The position of its source's line 0.
+    pub(super) base: u64,
     pub first_line: u64,
     /// Counts blocks from 0 in the order that they were handed out.
     pub sequence: u64,
@@ -94,9 +97,10 @@ impl Block {
         self.first_line + u64::from(row.line)
     }
 
+    /// A number that orders the row among all the job's rows, on any back end.
     #[inline]
     pub fn position(&self, row: Row) -> u64 {
-        super::position(self.source, self.line(row))
+        self.base + self.line(row)
     }
 
     pub fn reject(&mut self, row: Row, reason: String) {

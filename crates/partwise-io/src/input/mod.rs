@@ -23,10 +23,6 @@ pub use options::{Column, Delimiter, Header, ReadOptions, parse_columns};
 pub use reader::{Pace, Reader};
 pub use source::{Origin, Source, is_hidden, list};
 
-/// Where a row stands in the whole input: its source's index, then its line.
-pub fn position(source: usize, line: u64) -> u64 {
-    (source as u64) << LINE_BITS | line
-}
-
-const LINE_BITS: u32 = 40;
+/// The bits of a row's position that order it within its file; the rest hold the file's number.
+const LINE_BITS: u32 = 42;
 const MAX_SOURCES: usize = 1 << (64 - LINE_BITS);

@@ -13,7 +13,7 @@ use fearless_simd::Level;
 
 use super::cut::{State, Survey, count_lines};
 use super::open::{Feed, Opened, fill, too_long, undecodable};
-use super::{Block, Layout, ReadOptions, Source, jsonl, scan, sift};
+use super::{Block, LINE_BITS, Layout, ReadOptions, Source, jsonl, scan, sift};
 use crate::store::Sequential;
 use crate::{Error, Format, Result, Watch, lock};
 
@@ -57,6 +57,7 @@ struct Active {
 }
 
 struct Relay {
+    base: u64,
     layout: Arc<Layout>,
     baton: Mutex<Baton>,
     passed: Condvar,
@@ -190,10 +191,13 @@ impl Reader {
         if layout.titles > 0 && before.is_none() {
             self.watch.note(format!("{name}: passed over {} line(s) of titles above the header", layout.titles));
         }
+        // A split does not know its first line, but has fewer lines before it than bytes.
+        let base =
+            ((self.sources[source].number as u64) << LINE_BITS) + before.as_ref().map_or(0, |before| before.range.end);
         lock(&self.before).extend(before.map(|before| (source, before)));
         self.lines.fetch_add(first_line - 1, Relaxed);
         let baton = Mutex::new(Baton { line: first_line, ..Baton::default() });
-        Ok(Active { feed, chunks: 0, relay: Arc::new(Relay { layout, baton, passed: Condvar::new() }) })
+        Ok(Active { feed, chunks: 0, relay: Arc::new(Relay { base, layout, baton, passed: Condvar::new() }) })
     }
 
     /// Takes the earliest source that no other thread holds, and reads its next chunk into the block.
@@ -268,7 +272,7 @@ impl Reader {
     fn relay(&self, chunk: Chunk, block: &mut Block) -> Result<Range<usize>> {
         let Chunk { relay, index, is_last } = chunk;
         let dialect = relay.layout.dialect;
-        block.layout = relay.layout.clone();
+        (block.layout, block.base) = (relay.layout.clone(), relay.base);
         let survey = Survey::new(&block.bytes[HEADROOM..], dialect);
         let mut baton = relay
             .passed

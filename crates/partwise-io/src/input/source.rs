@@ -15,6 +15,8 @@ pub struct Source {
     /// What messages call it. Its extension tells its format and compression.
     pub name: String,
     pub origin: Origin,
+    /// Its place among the job's files, from 0. The splits of a file share it.
+    pub number: usize,
     /// Read only the rows that belong to these bytes. Ranges laid end to end share out a file's rows exactly.
     pub split: Option<Range<u64>>,
 }
@@ -29,7 +31,7 @@ pub enum Origin {
 
 impl Source {
     pub fn new(name: impl ToString, origin: Origin) -> Self {
-        Self { name: name.to_string(), origin, split: None }
+        Self { name: name.to_string(), origin, number: 0, split: None }
     }
 
     pub fn location(&self) -> Option<&Location> {
@@ -76,6 +78,7 @@ pub fn list(addresses: &[PathBuf]) -> Result<Vec<Source>> {
     if sources.len() >= super::MAX_SOURCES {
         return Err(Error::failed(format_args!("a job can read fewer than {} files", super::MAX_SOURCES)));
     }
+    (0..).zip(&mut sources).for_each(|(number, source)| source.number = number);
     Ok(sources)
 }
 

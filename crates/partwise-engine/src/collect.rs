@@ -1,0 +1,150 @@
+//! Where one thread's map output goes: into a buffer that is sorted into a run whenever it fills.
+
+use partwise_io::Result;
+use partwise_io::counters::Counters;
+
+use crate::direct::Direct;
+use crate::key::Keys;
+use crate::tally::Tally;
+use crate::{Pair, Parts, Shuffle, Table, sort};
+
+pub struct Collector<'a> {
+    pub shuffle: &'a Shuffle,
+    pub counters: Counters,
+    pub(crate) direct: Option<Direct<'a>>,
+    pub(crate) tally: Option<Tally>,
+    memory: usize,
+    limit: usize,
+    pairs: Vec<u8>,
+    starts: Vec<u32>,
+    entries: Vec<u128>,
+    key: Vec<u8>,
+    names: foldhash::HashSet<Vec<u8>>,
+}
+
+/// A buffer of about this size is sorted within the last-level cache (`sort` benchmark).
+const QUICK_BYTES: usize = 8 << 20;
+
+impl<'a> Collector<'a> {
+    pub fn new(shuffle: &'a Shuffle, memory: usize) -> Self {
+        let (counters, pairs, starts, entries, key, names) = Default::default();
+        Self {
+            shuffle,
+            counters,
+            direct: None,
+            tally: None,
+            memory,
+            limit: memory.min(QUICK_BYTES),
+            pairs,
+            starts,
+            entries,
+            key,
+            names,
+        }
+    }
+
+    /// Gives up half its memory, for a table, and returns how much that is.
+    pub fn share_memory(&mut self) -> usize {
+        self.memory /= 2;
+        self.limit = self.limit.min(self.memory);
+        self.memory
+    }
+
+    /// Pairs with equal keys from one collector keep their order.
+    #[inline(always)]
+    pub fn push(&mut self, pair: Pair) -> Result {
+        self.starts.push(self.pairs.len() as u32);
+        pair.write(&mut self.pairs);
+        if self.pairs.len() + self.starts.len() * (4 + sort::ENTRY_BYTES) > self.limit { self.seal() } else { Ok(()) }
+    }
+
+    /// Adds a finished row, for [`crate::CopyRows`]. No two keys may be equal.
+    #[inline(always)]
+    pub fn push_row(&mut self, key: &[u8], row: &[u8]) -> Result {
+        // To count a part's top rows, one thread must see them all; otherwise a range may be cut anywhere.
+        let group_len = if self.shuffle.top.is_some() { self.shuffle.parts.prefix(key).len() } else { key.len() };
+        self.push(Pair { key, group_len, value: row })
+    }
+
+    /// For [`crate::Flow::Copy`]: sends each row, given with its position, to the part whose prefix stands at its index.
+    #[inline]
+    pub fn copy_rows<'r>(&mut self, prefixes: &Keys, row: impl Fn(usize) -> (u64, &'r [u8])) -> Result {
+        if let Some(direct) = &mut self.direct {
+            return direct.deal(self.shuffle, prefixes, |index| row(index).1);
+        }
+        let mut key = std::mem::take(&mut self.key);
+        for (index, prefix) in prefixes.iter().enumerate() {
+            let (position, row) = row(index);
+            prefix.clone_into(&mut key);
+            key.extend_from_slice(&position.to_be_bytes());
+            self.push_row(&key, row)?;
+        }
+        self.key = key;
+        Ok(())
+    }
+
+    /// Whether this is a dry run, which wants [`Self::tally`] called for each pair.
+    pub fn is_tallying(&self) -> bool {
+        self.tally.is_some()
+    }
+
+    /// `key` is a part's prefix, then what [`crate::Job::describe_key`] can read, if anything.
+    pub fn tally(&mut self, key: &[u8]) {
+        if let Some(tally) = &mut self.tally {
+            tally.count(self.shuffle.parts, key);
+        }
+    }
+
+    /// Refuses too many parts among a table's keys from number `first` on, without waiting for the table to fill.
+    pub fn check_parts(&mut self, table: &Table, first: usize) -> Result {
+        for key in
+            (first..table.len()).take_while(|_| self.shuffle.parts == Parts::Named).map(|number| table.key(number))
+        {
+            let prefix = Parts::Named.prefix(key);
+            if !self.names.contains(prefix) {
+                self.names.insert(prefix.into());
+                self.shuffle.add_name(prefix)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Turns a table into a run, and empties it. `value` appends a key's value and returns its group's length.
+    pub fn seal_table(
+        &mut self,
+        table: &mut Table,
+        mut value: impl FnMut(usize, &[u8], &mut Vec<u8>) -> Result<usize>,
+    ) -> Result {
+        let (mut run, mut bytes, mut entries) = (self.shuffle.run(), Vec::new(), Vec::new());
+        for (number, key) in table.sorted(&mut entries) {
+            bytes.clear();
+            let group_len = value(number, key, &mut bytes)?;
+            run.push(Pair { key, group_len, value: &bytes })?;
+        }
+        table.clear();
+        run.finish()
+    }
+
+    /// Turns what is buffered into a run. Call it once more at the end.
+    pub fn seal(&mut self) -> Result {
+        let pair = |index: usize| Pair::read(&self.pairs[self.starts[index] as usize..]).map(|(pair, _)| pair);
+        let sorted =
+            sort::order(&mut self.entries, self.starts.len(), |index| pair(index).map_or(&[], |pair| pair.key));
+        let (mut run, mut group, mut rank) = (self.shuffle.run(), None, 0);
+        for pair in sorted.filter_map(pair) {
+            if let Some(top) = self.shuffle.top {
+                rank = if group.replace(pair.group()) == Some(pair.group()) { rank + 1 } else { 0 };
+                if rank >= top {
+                    continue;
+                }
+            }
+            run.push(pair)?;
+        }
+        run.finish()?;
+        self.pairs.clear();
+        self.starts.clear();
+        // Runs grow with the job, so that their number grows only with its logarithm until the memory is used up.
+        self.limit = self.memory.min(QUICK_BYTES.max(self.shuffle.bytes() / 32));
+        Ok(())
+    }
+}

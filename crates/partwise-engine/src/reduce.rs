@@ -1,0 +1,170 @@
+//! The reduce phase: the keys are cut into ranges, and every thread merges and reduces one range after another.
+//! Ranges are cut inside parts too, so one huge part still uses every thread.
+
+use std::sync::Mutex;
+
+use partwise_io::counters::Counters;
+use partwise_io::output::{Part, PartFiles};
+use partwise_io::{Result, lock};
+
+use crate::lane::Lane;
+use crate::merge::KeyRange;
+use crate::run::Run;
+use crate::turns::Turns;
+use crate::{
+    Collector, CopyRows, First, Flow, Merge, Parts, Plan, Reducer, RowWriter, Shuffle, catch, hash, in_parallel,
+};
+
+pub struct Reduction<'a> {
+    pub plan: &'a Plan,
+    /// Makes a reducer for each thread.
+    pub reducer: &'a (dyn Fn() -> Box<dyn Reducer + 'a> + Sync),
+    pub files: &'a PartFiles,
+    pub lead: Option<fn(&Part, &mut Vec<u8>)>,
+    pub share: Share,
+    /// Where ranges start, if that was settled before the map.
+    pub cuts: Option<Vec<Vec<u8>>>,
+}
+
+/// Which parts this process reduces, where a cluster shares them out.
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    pub index: u32,
+    pub count: u32,
+}
+
+impl Share {
+    pub const ALL: Self = Self { index: 0, count: 1 };
+
+    /// The index of the share that has `part`.
+    pub fn of(part: &Part, count: u32) -> u32 {
+        match part {
+            Part::Number(number) => number % count,
+            _ => hash::part(hash::text(part.to_string().as_bytes()), count),
+        }
+    }
+}
+
+/// Empties `shuffle` into the files. Parts with no rows may be left without one.
+pub fn reduce_runs(shuffle: &Shuffle, mut reduction: Reduction) -> Result<Counters> {
+    let Plan { parts, flow, top, .. } = *reduction.plan;
+    if flow != Flow::Reorder {
+        return reduce_once(shuffle, &reduction, None);
+    }
+    let reordered = shuffle.sibling(parts, top);
+    reduction.cuts = None;
+    let counters = reduce_once(shuffle, &reduction, Some(&reordered))?;
+    reduce_once(&reordered, &Reduction { reducer: &|| Box::new(CopyRows { top }), ..reduction }, None)?;
+    Ok(counters)
+}
+
+/// A range of keys; with its part, where the keys themselves do not say or there may be none.
+struct Task {
+    range: KeyRange,
+    part: Option<Part>,
+}
+
+fn reduce_once(shuffle: &Shuffle, reduction: &Reduction, reordered: Option<&Shuffle>) -> Result<Counters> {
+    let runs = shuffle.take_runs()?;
+    let cuts = reduction.cuts.clone().unwrap_or_else(|| shuffle.cuts());
+    let is_by_part = reduction.plan.flow == Flow::ReduceWholeParts;
+    let tasks = if is_by_part { part_tasks(shuffle, cuts, reduction.share) } else { even_tasks(shuffle, &runs, cuts) };
+    let Reduction { files, lead, .. } = *reduction;
+    let turns = (!is_by_part || files.is_one_stream()).then(Turns::default);
+    let lane = Lane {
+        files,
+        turns,
+        open: Mutex::default(),
+        lead,
+        waiting_rows: shuffle.budget.waiting_rows(),
+        watch: &shuffle.watch,
+    };
+
+    shuffle.watch.begin("reducing", Some(shuffle.bytes() as u64));
+    let (queue, failure) = (Mutex::new((0..).zip(&tasks)), First::default());
+    let results = in_parallel(shuffle.budget.threads.min(tasks.len()), || {
+        let mut out = RowWriter::new(&lane, reordered.map(|shuffle| Collector::new(shuffle, shuffle.budget.work / 2)));
+        let mut reducer = (reduction.reducer)();
+        while let Some((turn, task)) = failure.get().is_none().then(|| lock(&queue).next()).flatten() {
+            out.begin_range(turn);
+            if let Err(error) = catch(|| reduce_task(task, &runs, shuffle, &mut *reducer, &mut out)) {
+                failure.offer(turn, || error);
+                lane.turns.as_ref().inspect(|turns| turns.abandon(turn));
+            }
+            shuffle.watch.advance((shuffle.bytes() / tasks.len()) as u64);
+        }
+        if let Some(Err(error)) = out.reorder.as_mut().map(Collector::seal) {
+            failure.offer(u64::MAX, || error);
+        }
+        out.counters
+    });
+    let mut counters = Counters::default();
+    results.iter().for_each(|more| counters.add(more));
+    failure.get().map_or(Ok(counters), Err)
+}
+
+fn reduce_task(task: &Task, runs: &[Run], shuffle: &Shuffle, reducer: &mut dyn Reducer, out: &mut RowWriter) -> Result {
+    shuffle.watch.check()?;
+    let mut pairs = Merge::new(runs, &task.range, &shuffle.spill)?;
+    if let Some(part) = &task.part {
+        out.begin_part(part, &[]);
+        reducer.reduce(part, &mut pairs, out)?;
+        return out.end_range();
+    }
+    while let Some(pair) = pairs.peek() {
+        let (part, prefix) = (shuffle.parts.part(pair.key), shuffle.parts.prefix(pair.key).to_vec());
+        out.begin_part(&part, &prefix);
+        pairs.hold_to(&prefix);
+        reducer.reduce(&part, &mut pairs, out)?;
+        while pairs.peek().is_some() {
+            pairs.advance()?;
+        }
+        pairs.hold_to(&[]);
+    }
+    out.end_range()
+}
+
+fn ranges(cuts: Vec<Vec<u8>>) -> impl Iterator<Item = KeyRange> {
+    let highs = cuts.clone().into_iter().map(Some).chain([None]);
+    std::iter::once(Vec::new()).chain(cuts).zip(highs).map(|(low, high)| KeyRange { low, high })
+}
+
+/// A task for each part.
+fn part_tasks(shuffle: &Shuffle, mut cuts: Vec<Vec<u8>>, share: Share) -> Vec<Task> {
+    let parts: Vec<_> = match shuffle.parts {
+        Parts::Named => {
+            let prefixes = shuffle.name_prefixes();
+            cuts = prefixes.iter().skip(1).cloned().collect();
+            prefixes.iter().map(|prefix| Parts::Named.part(prefix)).collect()
+        }
+        Parts::Numbered(count) | Parts::Ranges(count) => {
+            for number in (1..count).filter(|_| shuffle.parts == Parts::Numbered(count)) {
+                shuffle.parts.put_number(cuts.push_mut(Vec::new()), number);
+            }
+            (0..count).map(Part::Number).collect()
+        }
+    };
+    let nothing = std::iter::repeat(KeyRange { low: Vec::new(), high: Some(Vec::new()) });
+    let owned = parts
+        .into_iter()
+        .zip(ranges(cuts).chain(nothing))
+        .filter(|(part, _)| Share::of(part, share.count) == share.index);
+    owned.map(|(part, range)| Task { range, part: Some(part) }).collect()
+}
+
+/// Tasks of about equal size, cut at the first groups of pages, and wherever a range of the output starts.
+fn even_tasks(shuffle: &Shuffle, runs: &[Run], output_cuts: Vec<Vec<u8>>) -> Vec<Task> {
+    let mut fences: Vec<_> = runs.iter().flat_map(|run| run.fences.iter()).collect();
+    fences.sort();
+    // A task reads up to a page in vain at each end of each run, so it should span several pages of each.
+    let affordable = (shuffle.budget.waiting_rows() / shuffle.budget.page).max(1);
+    let pages = (4 * runs.len()).max(16).min(affordable).min(fences.len() / (4 * shuffle.budget.threads) + 1);
+    let mut cuts: Vec<_> =
+        fences.into_iter().step_by(pages).skip(1).map(Vec::from).chain(output_cuts.iter().cloned()).collect();
+    cuts.sort();
+    cuts.dedup();
+    let part = |low: &[u8]| Part::Number(output_cuts.partition_point(|cut| &cut[..] <= low) as u32);
+    ranges(cuts)
+        .map(|range| Task { part: matches!(shuffle.parts, Parts::Ranges(_)).then(|| part(&range.low)), range })
+        .collect()
+}

@@ -1,0 +1,191 @@
+//! A run: pairs in key order, in pages that are indexed by their first group and checksummed when spilled.
+
+use std::borrow::Cow;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use partwise_io::Result;
+
+use crate::key::Keys;
+use crate::spill::{Slab, Spill};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pair<'a> {
+    pub key: &'a [u8],
+    /// How much of the key its whole group shares. A group is never cut between two threads or two ranges.
+    pub group_len: usize,
+    pub value: &'a [u8],
+}
+
+/// The lengths of key, group and value take a byte each; or this byte is followed by four bytes for each.
+const WIDE: u8 = 255;
+
+impl<'a> Pair<'a> {
+    #[inline]
+    pub fn group(self) -> &'a [u8] {
+        &self.key[..self.group_len]
+    }
+
+    #[inline(always)]
+    pub fn write(self, out: &mut Vec<u8>) {
+        let lens = [self.key.len(), self.group_len, self.value.len()];
+        if self.key.len().max(self.value.len()) < usize::from(WIDE) {
+            out.extend_from_slice(&lens.map(|len| len as u8));
+        } else {
+            out.push(WIDE);
+            lens.iter().for_each(|&len| out.extend_from_slice(&(len as u32).to_le_bytes()));
+        }
+        out.extend_from_slice(self.key);
+        out.extend_from_slice(self.value);
+    }
+
+    /// The pair that [`Self::write`] put at the start of `bytes`, and its length there.
+    #[inline(always)]
+    pub fn read(bytes: &'a [u8]) -> Option<(Self, usize)> {
+        let (lens, start) = match *bytes.first_chunk::<3>()? {
+            [WIDE, ..] => {
+                let (lens, _) = bytes.get(1..13)?.as_chunks();
+                (std::array::from_fn(|index| u32::from_le_bytes(lens[index]) as usize), 13)
+            }
+            lens => (lens.map(usize::from), 3),
+        };
+        let [key_len, group_len, value_len] = lens;
+        let (key, value) = bytes.get(start..start + key_len + value_len)?.split_at(key_len);
+        Some((Self { key, group_len, value }, start + key_len + value_len))
+    }
+
+    /// The start of its group, short enough to index. Cutting a run there cuts no group.
+    pub(crate) fn fence(self) -> &'a [u8] {
+        &self.key[..self.group_len.min(256)]
+    }
+}
+
+#[derive(Default)]
+pub struct Run {
+    slabs: Vec<Slab>,
+    pages: Vec<Page>,
+    /// The fence of each page's first pair.
+    pub(crate) fences: Keys,
+}
+
+struct Page {
+    slab: u32,
+    start: u32,
+    len: u32,
+    checksum: u32,
+}
+
+impl Run {
+    pub fn page_lens(&self) -> impl Iterator<Item = usize> {
+        self.pages.iter().map(|page| page.len as usize)
+    }
+
+    /// How many pages start below `fence`.
+    pub fn pages_below(&self, fence: &[u8]) -> usize {
+        let (mut low, mut high) = (0, self.pages.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.fences.get(middle) < fence { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+
+    /// Borrows a kept page, or reads a spilled one into the buffer that `into` may already own.
+    pub fn load<'a>(&'a self, index: usize, into: &mut Cow<'a, [u8]>, spill: &Spill) -> Result {
+        let page = &self.pages[index];
+        match &self.slabs[page.slab as usize] {
+            Slab::Kept(bytes) => *into = bytes[page.start as usize..][..page.len as usize].into(),
+            Slab::Spilled { file, offset } => {
+                let buffer = into.to_mut();
+                buffer.resize(page.len as usize, 0);
+                file.read_exact_at(buffer, offset + u64::from(page.start))
+                    .map_err(|cause| spill.cannot("read", cause))?;
+                if crc32fast::hash(buffer) != page.checksum {
+                    return Err(
+                        spill.cannot("read", io::Error::other("its checksum is wrong, so the disk may be failing"))
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Lays pairs, which must come in order, into pages.
+pub struct PageWriter<'a> {
+    run: Run,
+    spill: &'a Spill,
+    slab: Vec<u8>,
+    /// Where in the slab each of its pages starts.
+    starts: Vec<usize>,
+    page_end: usize,
+    page_bytes: usize,
+    slab_bytes: usize,
+}
+
+impl<'a> PageWriter<'a> {
+    pub fn new(spill: &'a Spill, page_bytes: usize, slab_bytes: usize) -> Self {
+        Self { run: Run::default(), spill, slab: Vec::new(), starts: Vec::new(), page_end: 0, page_bytes, slab_bytes }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, pair: Pair) -> Result {
+        if self.slab.len() >= self.page_end {
+            self.begin_page(pair)?;
+        }
+        pair.write(&mut self.slab);
+        Ok(())
+    }
+
+    fn begin_page(&mut self, first: Pair) -> Result {
+        if self.slab.len() + 2 * self.page_bytes > self.slab_bytes {
+            self.store_slab()?;
+        }
+        self.slab.reserve_exact(self.slab_bytes.saturating_sub(self.slab.len()));
+        self.starts.push(self.slab.len());
+        self.page_end = self.slab.len() + self.page_bytes;
+        self.run.fences.bytes.extend_from_slice(first.fence());
+        self.run.fences.end();
+        Ok(())
+    }
+
+    fn store_slab(&mut self) -> Result {
+        if self.slab.is_empty() {
+            return Ok(());
+        }
+        self.starts.push(self.slab.len());
+        for bounds in self.starts.windows(2) {
+            let page = &self.slab[bounds[0]..bounds[1]];
+            let (slab, start, len) = (self.run.slabs.len() as u32, bounds[0] as u32, page.len() as u32);
+            self.run.pages.push(Page { slab, start, len, checksum: crc32fast::hash(page) });
+        }
+        self.starts.clear();
+        self.run.slabs.push(self.spill.store(&mut self.slab)?);
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Run> {
+        self.store_slab()?;
+        Ok(self.run)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_spill_is_an_error() {
+        let spill = Spill::new(std::env::temp_dir(), 0, 1);
+        let mut writer = PageWriter::new(&spill, 16, 64);
+        let pair = Pair { key: b"key", group_len: 2, value: &[7; 300] };
+        writer.push(pair).unwrap();
+        let (run, mut page) = (writer.finish().unwrap(), Cow::default());
+        run.load(0, &mut page, &spill).unwrap();
+        assert_eq!(Pair::read(&page), Some((pair, 316)));
+
+        let Slab::Spilled { file, .. } = &run.slabs[0] else { panic!("there is no room to keep it") };
+        file.write_all_at(&[8], 100).unwrap();
+        assert!(run.load(0, &mut page, &spill).unwrap_err().to_string().contains("checksum"));
+    }
+}

@@ -1,0 +1,187 @@
+//! Numbers each distinct key from 0, so that a job can keep its groups' states in plain arrays.
+//!
+//! A batch is looked up in passes, each a loop without branches, so the processor has many cache misses under way at
+//! once. Only the keys that were not in their first slot take the ordinary probing loop.
+
+use std::hash::BuildHasher;
+
+use foldhash::quality::RandomState;
+
+use crate::key::{Keys, first_16};
+use crate::sort;
+
+pub struct Table {
+    /// 0, or a key's number plus 1, with bits of its hash in the high bits that numbers do not reach.
+    slots: Vec<u32>,
+    /// A short key, with its length in the last byte; or a long one's place in `long`, its hash, and `LONG`.
+    words: Vec<[u8; 16]>,
+    long: Vec<u8>,
+    hasher: RandomState,
+    batch: Vec<(u128, u32)>,
+    misses: Vec<u32>,
+}
+
+const LONG: u128 = 0xFF << 120;
+const FEWEST_SLOTS: usize = 256;
+
+impl Default for Table {
+    fn default() -> Self {
+        let (words, long, hasher, batch, misses) = Default::default();
+        Self { slots: vec![0; FEWEST_SLOTS], words, long, hasher, batch, misses }
+    }
+}
+
+impl Table {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.words.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty()
+    }
+
+    /// What it holds, and what sorting it or its next growth will need.
+    pub fn memory(&self) -> usize {
+        self.words.len() * (16 + sort::ENTRY_BYTES) + self.slots.len() * 4 + self.long.len()
+    }
+
+    #[inline]
+    pub fn key(&self, number: usize) -> &[u8] {
+        let bytes = &self.words[number];
+        match bytes.get(..usize::from(bytes[15])) {
+            Some(short) => short,
+            None => {
+                let word = u128::from_le_bytes(*bytes);
+                &self.long[(word >> 64) as usize & ((1 << 56) - 1)..][..(word >> 32) as u32 as usize]
+            }
+        }
+    }
+
+    /// Sets `numbers` to each key's number. A key not seen before gets the next one, in batch order.
+    pub fn number(&mut self, keys: &Keys, numbers: &mut Vec<u32>) {
+        // At most a quarter full while the slots fit the cache, since a key out of its first slot costs a mispredicted branch.
+        let needed = self.words.len() + keys.len();
+        let slots = needed * if needed <= 1 << 17 { 4 } else { 2 };
+        if slots > self.slots.len() {
+            self.grow(slots.next_power_of_two());
+        }
+        let (mut batch, mut misses) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.misses));
+        batch.clear();
+        batch.extend(keys.iter().map(|key| self.pack(key)));
+
+        let mask = self.slots.len() - 1;
+        numbers.clear();
+        numbers
+            .extend(batch.iter().map(|&(_, hash)| (self.slots[hash as usize & mask] & mask as u32).saturating_sub(1)));
+        misses.resize(batch.len(), 0);
+        let mut missed = 0;
+        for (index, (&(word, _), &number)) in batch.iter().zip(numbers.iter()).enumerate() {
+            misses[missed] = index as u32;
+            missed += usize::from(self.words.get(number as usize) != Some(&word.to_le_bytes()));
+        }
+        for &index in &misses[..missed] {
+            let (word, hash) = batch[index as usize];
+            numbers[index as usize] = self.probe(word, hash, || keys.get(index as usize));
+        }
+        (self.batch, self.misses) = (batch, misses);
+    }
+
+    /// The numbers in key order. No key can be added until [`Self::clear`].
+    pub fn sorted<'a>(&'a mut self, scratch: &'a mut Vec<u128>) -> impl Iterator<Item = (usize, &'a [u8])> {
+        self.slots = Vec::new();
+        let table = &*self;
+        sort::order(scratch, table.len(), |number| table.key(number)).map(|number| (number, table.key(number)))
+    }
+
+    pub fn clear(&mut self) {
+        self.slots = vec![0; FEWEST_SLOTS];
+        self.words.clear();
+        self.long.clear();
+    }
+
+    /// A long key's word has no place yet, so it never equals a stored one and always takes the probing loop.
+    #[inline(always)]
+    fn pack(&self, key: &[u8]) -> (u128, u32) {
+        if key.len() < 16 {
+            let word = first_16(key) | (key.len() as u128) << 120;
+            return (word, self.hasher.hash_one(word) as u32);
+        }
+        (LONG, self.hasher.hash_one(key) as u32)
+    }
+
+    #[inline]
+    fn probe<'k>(&mut self, word: u128, hash: u32, key: impl Fn() -> &'k [u8]) -> u32 {
+        let mask = self.slots.len() as u32 - 1;
+        let mut at = hash & mask;
+        loop {
+            let slot = self.slots[at as usize];
+            if slot == 0 {
+                break;
+            }
+            let number = (slot & mask) as usize - 1;
+            if (slot ^ hash) & !mask == 0
+                && if word == LONG { self.key(number) == key() } else { self.words[number] == word.to_le_bytes() }
+            {
+                return number as u32;
+            }
+            at = (at + 1) & mask;
+        }
+        let mut word = word;
+        if word == LONG {
+            word |= (self.long.len() as u128) << 64 | (key().len() as u128) << 32 | u128::from(hash);
+            self.long.extend_from_slice(key());
+        }
+        self.words.push(word.to_le_bytes());
+        self.slots[at as usize] = hash & !mask | self.words.len() as u32;
+        self.words.len() as u32 - 1
+    }
+
+    fn grow(&mut self, slots: usize) {
+        // The words are enough to rebuild from, so the old slots go first.
+        self.slots = Vec::new();
+        self.slots = vec![0; slots];
+        let mask = slots as u32 - 1;
+        for (number, word) in (1..).zip(&self.words) {
+            let word = u128::from_le_bytes(*word);
+            let hash = if word >= LONG { word as u32 } else { self.hasher.hash_one(word) as u32 };
+            let mut at = hash & mask;
+            while self.slots[at as usize] != 0 {
+                at = (at + 1) & mask;
+            }
+            self.slots[at as usize] = hash & !mask | number;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(100) })]
+
+        #[test]
+        fn it_agrees_with_a_map(batches in prop::collection::vec(prop::collection::vec("(0123456789abc)?[\0a-c]{0,4}", 0..200), 0..8)) {
+            let (mut table, mut map, mut numbers) = (Table::default(), BTreeMap::new(), Vec::new());
+            for batch in &batches {
+                let (mut keys, mut expected) = (Keys::default(), Vec::new());
+                for key in batch {
+                    keys.bytes.extend(key.bytes());
+                    keys.end();
+                    let next = map.len();
+                    expected.push(*map.entry(key.as_bytes()).or_insert(next) as u32);
+                }
+                table.number(&keys, &mut numbers);
+                prop_assert_eq!(&numbers, &expected);
+            }
+            let expected: Vec<_> = map.into_iter().map(|(key, number)| (number, key)).collect();
+            let mut scratch = Vec::new();
+            prop_assert_eq!(table.sorted(&mut scratch).collect::<Vec<_>>(), expected);
+        }
+    }
+}

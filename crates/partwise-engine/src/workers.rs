@@ -1,0 +1,48 @@
+//! Threads, and which of their failures the user hears of.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Mutex;
+
+use partwise_io::{Error, Result, lock};
+
+/// Runs `work` on so many threads, this one among them, and gathers what each returns.
+pub fn in_parallel<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        // Workers take their work from a queue, so if the system refuses a thread, the others do its share.
+        let spawn = |_| std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, &work).ok();
+        let others: Vec<_> = (1..threads).map_while(spawn).collect();
+        let mut results = vec![work()];
+        results.extend(others.into_iter().map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic))));
+        results
+    })
+}
+
+/// Turns a panic into an error, so that the job fails cleanly and no other worker waits for this one.
+pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+        Err(Error::failed(format_args!("the job's code stopped with a panic: {}", text.unwrap_or("no message"))))
+    })
+}
+
+/// Of the failures offered, the one with the least rank, so that it is the same whichever thread gets there first.
+pub struct First<R, T = Error>(Mutex<Option<(R, T)>>);
+
+impl<R, T> Default for First<R, T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<R: Ord, T: Clone> First<R, T> {
+    pub fn offer(&self, rank: R, failure: impl FnOnce() -> T) {
+        let mut first = lock(&self.0);
+        if first.as_ref().is_none_or(|(least, _)| rank < *least) {
+            *first = Some((rank, failure()));
+        }
+    }
+
+    pub fn get(&self) -> Option<T> {
+        lock(&self.0).as_ref().map(|(_, failure)| failure.clone())
+    }
+}

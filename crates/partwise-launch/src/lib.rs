@@ -1,0 +1,12 @@
+//! What the `partwise` command and every program built on the library share: the options that say how a job is run,
+//! and what the user sees while it runs and when it ends.
+
+mod machine;
+mod options;
+mod summary;
+mod supervise;
+
+pub use machine::default_settings;
+pub use options::{BadRowArgs, RunArgs, parse_size};
+pub use summary::show_report;
+pub use supervise::{exit_code, supervise};

@@ -1,0 +1,93 @@
+//! The options that say how a job is run and what it may replace.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Args;
+use partwise_engine::{MaxBad, Settings};
+use partwise_io::output::Replace;
+use partwise_io::store::Location;
+use partwise_io::{Error, Result};
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct RunArgs {
+    /// Replace an existing output whole
+    #[arg(long, help_heading = REPLACING, conflicts_with = "update")]
+    pub overwrite: bool,
+    /// Replace the parts that this run has rows for, and keep the others
+    #[arg(long, help_heading = REPLACING)]
+    pub update: bool,
+    /// Do not wait for the disk: quicker, but a power cut may lose the output
+    #[arg(long, help_heading = REPLACING)]
+    pub no_sync: bool,
+    /// Write nothing; show each part's rows and the heaviest keys
+    #[arg(long, help_heading = REPLACING)]
+    pub dry_run: bool,
+    /// Threads to use [default: every core]
+    #[arg(long, value_name = "N", help_heading = RUNNING)]
+    pub threads: Option<NonZeroUsize>,
+    /// Memory to use, such as 256M or 4G; the rest is spilled [default: half of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory, help_heading = RUNNING)]
+    pub memory: Option<usize>,
+    /// Folder for spills [default: $TMPDIR, or /tmp]
+    #[arg(long, value_name = "DIR", help_heading = RUNNING)]
+    pub temp_dir: Option<PathBuf>,
+    /// Refuse a job with more parts than this [default: 100000]
+    #[arg(long, value_name = "N", help_heading = RUNNING)]
+    pub max_parts: Option<usize>,
+    /// Print nothing but results and errors
+    #[arg(short, long, help_heading = RUNNING)]
+    pub quiet: bool,
+}
+
+const REPLACING: &str = "Replacing output";
+const RUNNING: &str = "Running";
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None, next_help_heading = "Bad rows")]
+pub struct BadRowArgs {
+    /// Set aside up to N bad rows, or a share such as 2%, instead of stopping at the first
+    #[arg(long, value_name = "N")]
+    pub max_bad: Option<MaxBad>,
+    /// Where bad rows go, as JSON Lines [default: _REJECTS in the output folder]
+    #[arg(long, value_name = "FILE", requires = "max_bad")]
+    pub rejects: Option<PathBuf>,
+}
+
+impl RunArgs {
+    pub fn settings(&self, bad_rows: &BadRowArgs) -> Result<Settings> {
+        if let Some(folder) = self.temp_dir.as_ref().filter(|folder| !folder.is_dir()) {
+            return Err(Error::usage(format_args!("--temp-dir {} is not a folder", folder.display())));
+        }
+        let defaults = crate::default_settings();
+        Ok(Settings {
+            threads: self.threads.map_or(defaults.threads, usize::from),
+            memory: self.memory.unwrap_or(defaults.memory),
+            temp_dir: self.temp_dir.clone().unwrap_or(defaults.temp_dir),
+            sync: !self.no_sync,
+            replace: match (self.overwrite, self.update) {
+                (true, _) => Replace::Overwrite,
+                (_, true) => Replace::Update,
+                _ => Replace::Never,
+            },
+            dry_run: self.dry_run,
+            max_parts: self.max_parts.unwrap_or(defaults.max_parts),
+            max_bad: bad_rows.max_bad,
+            rejects: bad_rows.rejects.as_ref().map(Location::parse).transpose()?,
+            ..defaults
+        })
+    }
+}
+
+/// Reads `4096`, `64K`, `256M` or `1.5G`. As in Java's and GNU's options, the letters are powers of 1024.
+pub fn parse_size(text: &str) -> std::result::Result<usize, String> {
+    let binary = if text.ends_with(|c| "kmgtKMGT".contains(c)) { "iB" } else { "" };
+    let size =
+        format!("{text}{binary}").parse::<bytesize::ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+    size.filter(|&size| size > 0).ok_or_else(|| "give a size, such as 64K, 256M or 4G".into())
+}
+
+fn parse_memory(text: &str) -> std::result::Result<usize, String> {
+    parse_size(text).and_then(|size| if size < 1_000_000 { Err("the least is 1M".into()) } else { Ok(size) })
+}

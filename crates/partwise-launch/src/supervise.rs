@@ -1,0 +1,86 @@
+//! Stands between a running job and its user: signals in; notes, progress and errors out.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use partwise_io::{Error, ErrorKind, Result, Watch};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+/// Runs `work`, showing the notes and the progress of `watch`. This takes over the process's signals, so it belongs in
+/// `main`: the first Ctrl-C stops the job cleanly, and a second ends the process at once.
+pub fn supervise<T>(watch: &Watch, quiet: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 130, watch.interrupt.clone())
+            .and_then(|_| signal_hook::flag::register(signal, watch.interrupt.clone()))
+            .map_err(|cause| Error::io("handle", "signals", cause))?;
+    }
+    let (running, ended) = channel::<()>();
+    let result = std::thread::scope(|scope| {
+        if !quiet {
+            scope.spawn(move || {
+                let mut display = Display { watch, started: Instant::now(), bar: None };
+                while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                    display.refresh();
+                }
+                display.finish();
+            });
+        }
+        let _running = running;
+        work()
+    });
+    // Ctrl-C also kills whatever feeds the job, and the job may notice that first.
+    result.map_err(|error| watch.check().err().unwrap_or(error))
+}
+
+/// Prints the error, if the user needs to hear of it.
+pub fn exit_code(result: Result) -> ExitCode {
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if error.kind() != ErrorKind::ClosedPipe {
+        _ = writeln!(std::io::stderr(), "error: {error}");
+    }
+    error.exit_status().into()
+}
+
+struct Display<'a> {
+    watch: &'a Watch,
+    started: Instant,
+    bar: Option<ProgressBar>,
+}
+
+impl Display<'_> {
+    fn refresh(&mut self) {
+        self.show_notes();
+        let (stage, done, total) = self.watch.progress();
+        if stage.is_empty() {
+            self.bar.take().inspect(ProgressBar::finish_and_clear);
+        } else if self.started.elapsed() > Duration::from_millis(400) {
+            // The target draws nothing unless stderr is a terminal.
+            let bar = self.bar.get_or_insert_with(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
+            let template = match total {
+                Some(_) => "{msg:10} {wide_bar} {percent:>3}% {elapsed}",
+                None if done > 0 => "{msg:10} {spinner} {bytes} {elapsed}",
+                None => "{msg:10} {spinner} {elapsed}",
+            };
+            ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
+            bar.set_length(total.unwrap_or(0));
+            bar.set_position(done);
+            bar.set_message(stage);
+            bar.tick();
+        }
+    }
+
+    fn show_notes(&self) {
+        for note in self.watch.take_notes() {
+            let show = || _ = writeln!(std::io::stderr(), "note: {note}");
+            self.bar.as_ref().map_or_else(show, |bar| bar.suspend(show));
+        }
+    }
+
+    fn finish(mut self) {
+        self.bar.take().inspect(ProgressBar::finish_and_clear);
+        self.show_notes();
+    }
+}
