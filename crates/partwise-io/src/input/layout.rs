@@ -103,8 +103,9 @@ impl Head<'_> {
         } else if self.format == Some(Format::Jsonl) {
             return self.json_layout(layout).map(Some);
         }
+        let header_lines = if self.format == Some(Format::Parquet) { 1 } else { HEADER_LINES };
         let (mut at, mut line, mut nearest) = (0, 0, None::<Candidate>);
-        while at < self.text.len() && (nearest.is_none() || line < HEADER_LINES) {
+        while at < self.text.len() && (nearest.is_none() || line < header_lines) {
             let Some(candidates) = self.candidates(&self.text[at..]) else { return Ok(None) };
             if !candidates.iter().any(|candidate| candidate.is_sound && candidate.fields.iter().all(String::is_empty)) {
                 let (fitting, others): (Vec<_>, Vec<_>) =
@@ -124,7 +125,7 @@ impl Head<'_> {
             line += 1;
         }
         match nearest {
-            _ if !self.is_all && (nearest.is_none() || line < HEADER_LINES) => Ok(None),
+            _ if !self.is_all && (nearest.is_none() || line < header_lines) => Ok(None),
             Some(nearest) => Err(self.no_column(&nearest)),
             // Only blank rows, which the first delimiter among them will show to be blank.
             None => {

@@ -75,8 +75,9 @@ impl Source {
         let (mut stream, schema): (Stream, _) = match (&file, format) {
             (Some(file), _) => (Box::new(Sequential::new(file.file.clone(), file.range.clone())), None),
             (None, Some(format)) if format.is_table() => {
-                let table =
-                    table::read(format, self.seekable(watch)?).map_err(|error| cannot_read(io::Error::other(error)))?;
+                let table = table::read(format, self.seekable(watch)?, watch)
+                    .map_err(|error| cannot_read(io::Error::other(error)))?;
+                table.notes.iter().for_each(|note| watch.note(format!("{}: {note}", self.name)));
                 (table.text, Some(table.schema))
             }
             (None, _) => (self.decompressed(watch)?, None),
@@ -116,6 +117,9 @@ impl Source {
                 },
             }
         };
+        if let Some(schema) = &schema {
+            schema.check_use(&layout.slots, options.copied).map_err(|error| cannot_read(io::Error::other(error)))?;
+        }
         let layout = Layout { encoding, has_bom: bom > 0, schema, ..layout };
         let (skip, lines) = (bom + layout.preamble.0, layout.preamble.1);
         let is_later_split = self.split.as_ref().is_some_and(|split| split.start > 0);

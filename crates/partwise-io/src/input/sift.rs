@@ -6,6 +6,10 @@ use crate::encoding::BOM;
 
 pub fn sift(block: &mut Block, options: &ReadOptions) {
     let layout = block.layout.clone();
+    // Parquet has no blank lines and no second header: a row of nulls is a row.
+    if layout.format == Some(crate::Format::Parquet) {
+        return;
+    }
     let widths = layout.widths.clone();
     let mut rows = std::mem::take(&mut block.rows);
     rows.retain_mut(|row| {
