@@ -11,6 +11,9 @@ use crate::{BadRowArgs, RunArgs, show_report, supervise};
 
 /// Without an `output`, the rows go to stdout. This takes over the process's signals, so it belongs in `main`.
 pub fn launch(job: &dyn Job, inputs: &[PathBuf], output: Option<&Path>, run: &RunArgs, bad: &BadRowArgs) -> Result {
+    if run.on == Some(crate::BackEnd::Yarn) {
+        return Err(partwise_io::Error::usage("this build cannot submit to YARN"));
+    }
     let (started, settings) = (Instant::now(), run.settings(bad)?);
     let report = supervise(&settings.watch, run.quiet, || {
         let destination = match output {

@@ -6,9 +6,11 @@ mod machine;
 mod options;
 mod summary;
 mod supervise;
+mod yarn;
 
 pub use launch::launch;
 pub use machine::default_settings;
-pub use options::{BadRowArgs, RunArgs, parse_size};
+pub use options::{BackEnd, BadRowArgs, RunArgs, parse_size};
 pub use summary::show_report;
 pub use supervise::{exit_code, supervise};
+pub use yarn::side_file;

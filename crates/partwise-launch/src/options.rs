@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use partwise_engine::{MaxBad, Settings};
 use partwise_io::output::Replace;
 use partwise_io::store::Location;
@@ -36,9 +36,23 @@ pub struct RunArgs {
     /// Refuse a job with more parts than this [default: 100000]
     #[arg(long, value_name = "N", help_heading = RUNNING)]
     pub max_parts: Option<usize>,
+    /// Where the job runs [default: local]
+    #[arg(long, value_name = "WHERE", help_heading = RUNNING)]
+    pub on: Option<BackEnd>,
+    /// Set a Hadoop property for --on yarn, such as mapreduce.job.queuename=etl
+    #[arg(short = 'D', long, value_name = "KEY=VALUE", value_parser = parse_property, help_heading = RUNNING)]
+    pub define: Vec<(String, String)>,
     /// Print nothing but results and errors
     #[arg(short, long, help_heading = RUNNING)]
     pub quiet: bool,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BackEnd {
+    /// In this process
+    Local,
+    /// On a Hadoop cluster, through `mapred streaming`
+    Yarn,
 }
 
 const REPLACING: &str = "Replacing output";
@@ -59,6 +73,9 @@ impl RunArgs {
     pub fn settings(&self, bad_rows: &BadRowArgs) -> Result<Settings> {
         if let Some(folder) = self.temp_dir.as_ref().filter(|folder| !folder.is_dir()) {
             return Err(Error::usage(format_args!("--temp-dir {} is not a folder", folder.display())));
+        }
+        if !self.define.is_empty() && self.on != Some(BackEnd::Yarn) {
+            return Err(Error::usage("-D sets a Hadoop property, so it needs --on yarn"));
         }
         let defaults = crate::default_settings();
         Ok(Settings {
@@ -90,4 +107,9 @@ pub fn parse_size(text: &str) -> std::result::Result<usize, String> {
 
 fn parse_memory(text: &str) -> std::result::Result<usize, String> {
     parse_size(text).and_then(|size| if size < 1_000_000 { Err("the least is 1M".into()) } else { Ok(size) })
+}
+
+fn parse_property(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("write it as KEY=VALUE")?;
+    Ok((key.trim().into(), value.into()))
 }
