@@ -42,7 +42,7 @@ pub use map::{Mapped, map_input};
 pub use merge::Merge;
 pub use parts::Parts;
 pub use reduce::{Reduction, Share, reduce_runs};
-pub use rejects::{MaxBad, Reject, Rejects};
+pub use rejects::{FirstBad, MaxBad, Reject, Rejects};
 pub use run::Pair;
 pub use settings::Settings;
 pub use shuffle::{RunWriter, Shuffle};

@@ -31,7 +31,7 @@ pub fn map_input(
     let results = in_parallel(shuffle.budget.threads, || phase.work());
     settings.watch.check()?;
     if let Some(failure) = phase.failure.get() {
-        return Err(failure.unwrap_or_else(|| rejects.failure()));
+        return Err(failure.unwrap_or_else(|| rejects.failure(reader)));
     }
 
     let (mut counters, mut tally) = (Counters::default(), Tally::default());

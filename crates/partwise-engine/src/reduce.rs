@@ -43,6 +43,10 @@ impl Share {
             _ => hash::part(hash::text(part.to_string().as_bytes()), count),
         }
     }
+
+    fn has(self, part: &Part) -> bool {
+        Self::of(part, self.count) == self.index
+    }
 }
 
 /// Empties `shuffle` into the files. Parts with no rows may be left without one.
@@ -68,7 +72,8 @@ fn reduce_once(shuffle: &Shuffle, reduction: &Reduction, reordered: Option<&Shuf
     let runs = shuffle.take_runs()?;
     let cuts = reduction.cuts.clone().unwrap_or_else(|| shuffle.cuts());
     let is_by_part = reduction.plan.flow == Flow::ReduceWholeParts;
-    let tasks = if is_by_part { part_tasks(shuffle, cuts, reduction.share) } else { even_tasks(shuffle, &runs, cuts) };
+    let mut tasks = if is_by_part { part_tasks(shuffle, cuts) } else { even_tasks(shuffle, &runs, cuts) };
+    tasks.retain(|task| task.part.as_ref().is_none_or(|part| reduction.share.has(part)));
     let Reduction { files, lead, .. } = *reduction;
     let turns = (!is_by_part || files.is_one_stream()).then(Turns::default);
     let lane = Lane {
@@ -130,7 +135,7 @@ fn ranges(cuts: Vec<Vec<u8>>) -> impl Iterator<Item = KeyRange> {
 }
 
 /// A task for each part.
-fn part_tasks(shuffle: &Shuffle, mut cuts: Vec<Vec<u8>>, share: Share) -> Vec<Task> {
+fn part_tasks(shuffle: &Shuffle, mut cuts: Vec<Vec<u8>>) -> Vec<Task> {
     let parts: Vec<_> = match shuffle.parts {
         Parts::Named => {
             let prefixes = shuffle.name_prefixes();
@@ -145,11 +150,7 @@ fn part_tasks(shuffle: &Shuffle, mut cuts: Vec<Vec<u8>>, share: Share) -> Vec<Ta
         }
     };
     let nothing = std::iter::repeat(KeyRange { low: Vec::new(), high: Some(Vec::new()) });
-    let owned = parts
-        .into_iter()
-        .zip(ranges(cuts).chain(nothing))
-        .filter(|(part, _)| Share::of(part, share.count) == share.index);
-    owned.map(|(part, range)| Task { range, part: Some(part) }).collect()
+    parts.into_iter().zip(ranges(cuts).chain(nothing)).map(|(part, range)| Task { range, part: Some(part) }).collect()
 }
 
 /// Tasks of about equal size, cut at the first groups of pages, and wherever a range of the output starts.

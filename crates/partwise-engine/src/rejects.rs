@@ -1,6 +1,7 @@
 //! Bad rows: the first fails the job, unless a limit allows them to be set aside.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::io::{self, Write};
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -61,12 +62,27 @@ pub struct Reject<'a> {
     pub text: Cow<'a, str>,
 }
 
+/// The first bad row that a reader met. In a split, its line counts from the split's start.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FirstBad {
+    pub line: u64,
+    source: usize,
+    file: String,
+    problem: String,
+}
+
+impl fmt::Display for FirstBad {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, line {}: {}", self.file, self.line, self.problem)
+    }
+}
+
 /// The rows set aside so far. They go through a shuffle of their own, which orders them in bounded memory.
 pub struct Rejects {
     limit: Option<MaxBad>,
     shuffle: Shuffle,
     count: AtomicU64,
-    first: First<u64, String>,
+    first: First<u64, FirstBad>,
 }
 
 impl Rejects {
@@ -98,14 +114,21 @@ impl Rejects {
 
     /// The first bad row, described.
     pub fn first(&self) -> String {
-        self.first.get().unwrap_or_default()
+        self.first_bad().map(|first| first.to_string()).unwrap_or_default()
+    }
+
+    pub fn first_bad(&self) -> Option<FirstBad> {
+        self.first.get()
     }
 
     /// Why the job stopped, once [`Self::take`] has said that it must.
-    pub(crate) fn failure(&self) -> Error {
+    pub(crate) fn failure(&self, reader: &Reader) -> Error {
+        // Placing a row of a split reads all of the file before it, so it waits until the job has failed.
+        let place = |first: FirstBad| format!("{}: {}", reader.place(first.source, first.line), first.problem);
+        let first = self.first_bad().map(place).unwrap_or_default();
         match self.limit {
-            Some(MaxBad::Rows(limit)) => MaxBad::too_many(limit, &self.first()),
-            _ => Error::failed(self.first()),
+            Some(MaxBad::Rows(limit)) => MaxBad::too_many(limit, &first),
+            _ => Error::failed(first),
         }
     }
 
@@ -117,7 +140,7 @@ impl Rejects {
     }
 }
 
-fn describe(bad: &BadRow, block: &Block, reader: &Reader, has_limit: bool) -> String {
+fn describe(bad: &BadRow, block: &Block, reader: &Reader, has_limit: bool) -> FirstBad {
     let line = block.line(bad.row);
     let may_be_header = block.layout.first_row_line == Some(line) && !bad.reason.contains("--header");
     let advice = match () {
@@ -127,5 +150,6 @@ fn describe(bad: &BadRow, block: &Block, reader: &Reader, has_limit: bool) -> St
         _ if has_limit => "",
         _ => "\n  to set such rows aside, pass --max-bad",
     };
-    format!("{}: {}\n  row: {}{advice}", reader.place(block.source, line), bad.reason, quoted(block.text(bad.row)))
+    let problem = format!("{}\n  row: {}{advice}", bad.reason, quoted(block.text(bad.row)));
+    FirstBad { line, source: block.source, file: reader.sources()[block.source].name.clone(), problem }
 }

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use partwise_io::output::Part;
+use serde::{Deserialize, Serialize};
 
 use crate::Parts;
 
@@ -14,7 +15,7 @@ pub struct Tally {
     is_pruned: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Skew {
     /// The pairs that the map sent to each part. Ranges are cut later, so they have none.
     pub parts: Vec<(Part, u64)>,
