@@ -30,6 +30,9 @@ pub enum Origin {
 }
 
 impl Source {
+    /// A split's positions start at its offset, which must not reach into the next file's.
+    pub const LARGEST_TO_SPLIT: u64 = (1 << super::LINE_BITS) - 1;
+
     pub fn new(name: impl ToString, origin: Origin) -> Self {
         Self { name: name.to_string(), origin, number: 0, split: None }
     }

@@ -101,7 +101,7 @@ impl Store for Hdfs {
         let rename = || self.ask(self.client.rename(&source, &target, true));
         match (rename(), to.parent()) {
             (Err(error), Some(parent)) if error.kind() == ErrorKind::NotFound && self.status(&source)?.is_some() => {
-                self.make_folder(parent).and_then(|()| rename())
+                self.make_folder(parent, 0o755).and_then(|()| rename())
             }
             (result, _) => result,
         }
@@ -121,8 +121,8 @@ impl Remote for Hdfs {
         true
     }
 
-    fn make_folder(&self, path: &Path) -> io::Result<()> {
-        self.ask(self.client.mkdirs(&absolute(path)?, 0o755, true))
+    fn make_folder(&self, path: &Path, mode: u32) -> io::Result<()> {
+        self.ask(self.client.mkdirs(&absolute(path)?, mode, true))
     }
 
     fn stamps(&self, folder: &Path, start: &str) -> io::Result<Vec<(String, Option<SystemTime>)>> {

@@ -58,7 +58,7 @@ pub trait Remote {
     /// Whether folders exist in their own right, so that [`Store::rename`] moves one in a single step.
     fn has_folders(&self) -> bool;
     /// Creates a folder with those above it, where there are folders.
-    fn make_folder(&self, path: &Path) -> io::Result<()>;
+    fn make_folder(&self, path: &Path, mode: u32) -> io::Result<()>;
     /// The names in `folder` that begin with `start`; for files, with when they were written, by the server's clock.
     fn stamps(&self, folder: &Path, start: &str) -> io::Result<Vec<(String, Option<SystemTime>)>>;
 }

@@ -1,16 +1,72 @@
-//! The files that travel to every task.
+//! The files that travel to every task: this executable, a script that starts it as it was started here, the order and
+//! the job's side files.
 
+use std::ffi::OsString;
+use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
-/// Set only in a task, to the folder that holds the bundle.
+use partwise_io::store::Location;
+use partwise_io::{Error, Result, Watch};
+
+use super::order::{Order, write_json};
+use super::transfer::store;
+
+pub const SCRIPT: &str = "partwise-task.sh";
+pub const ORDER: &str = "partwise-order.json";
+const PROGRAM: &str = "partwise-program";
 const TASK_VARIABLE: &str = "PARTWISE_TASK";
+/// Where the script leaves Hadoop's end of stdout, so that what a job's own code prints cannot pass for pairs.
+pub const PAIRS_OUT: &str = "/dev/fd/3";
+
+/// The folder that holds the bundle, if this process is a task.
+pub fn task_folder() -> Option<PathBuf> {
+    std::env::var_os(TASK_VARIABLE).map(PathBuf::from)
+}
 
 /// Where to open a file that the job lists in `Plan::side_files`: at `path`, or in a cluster's task, at its shipped copy.
 pub fn side_file(path: impl AsRef<Path>) -> PathBuf {
     let path = path.as_ref();
-    let copy = std::env::var_os(TASK_VARIABLE).map(|folder| Path::new(&folder).join(shipped_name(path)));
+    let copy = task_folder().map(|folder| folder.join(shipped_name(path)));
     copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())
+}
+
+/// Stores the bundle in `folder`, and returns its files.
+pub fn ship(order: &Order, side_files: &[PathBuf], folder: &Location, watch: &Watch) -> Result<Vec<Location>> {
+    let program = std::env::current_exe().map_err(|cause| Error::io("find", "this program's file", cause))?;
+    let mut copies = vec![(PROGRAM.into(), &program)];
+    copies.extend(side_files.iter().map(|path| (shipped_name(path), path)));
+    copies.sort();
+    copies.dedup();
+
+    watch.begin("shipping", None);
+    let mut files = vec![folder.join(ORDER), folder.join(SCRIPT)];
+    write_json(&files[0], order)?;
+    files[1].write_all(&script(std::env::args_os().skip(1)))?;
+    for (name, path) in copies {
+        let shown = path.to_string_lossy();
+        // A pipe was used up when the job was built, and would now give an empty table.
+        if !path.is_file() {
+            return Err(Error::failed(format_args!("cannot ship {shown} to the cluster: it is not a regular file")));
+        }
+        let file = File::open(path).map_err(|cause| Error::io("read", &shown, cause))?;
+        store(file, &shown, files.push_mut(folder.join(name)), watch)?;
+    }
+    Ok(files)
+}
+
+/// Streaming would split the arguments at spaces and quotes, so they travel in here. A task gets no user name from
+/// YARN, and without Kerberos would otherwise write as the node manager.
+fn script(arguments: impl Iterator<Item = OsString>) -> Vec<u8> {
+    let mut script = Vec::from(format!(
+        "export {TASK_VARIABLE}=\"$PWD\" HADOOP_USER_NAME=\"$mapreduce_job_user_name\"\nexec 3>&1 1>&2 ./{PROGRAM}"
+    ));
+    for argument in arguments {
+        let pieces: Vec<_> = argument.as_encoded_bytes().split(|&byte| byte == b'\'').collect();
+        script.extend([&b" '"[..], &pieces.join(&b"'\\''"[..]), b"'"].concat());
+    }
+    script.push(b'\n');
+    script
 }
 
 /// A name that means nothing special in a URI or a list, and keeps the extensions. Client and task are one executable,
@@ -20,4 +76,25 @@ fn shipped_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let tame = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "");
     format!("side-{hash:016x}-{}", &tame[tame.len().saturating_sub(40)..])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStringExt;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn arguments_reach_the_program_as_they_were_and_its_stdout_is_set_aside() {
+        let arguments: [&[u8]; 6] = [b"", b"a  b", b"'it''s'", b"$(exit) `x` \"\\ *", b"two\nlines", b"\xff\xe4\xb8"];
+        let folder = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("/bin/sh", folder.path().join(PROGRAM)).unwrap();
+        let start: [&[u8]; 3] = [b"-c", b"printf '<%s>' \"$@\"; echo pairs >&3", b"name"];
+        let all = start.iter().chain(&arguments).map(|argument| OsString::from_vec(argument.to_vec()));
+        std::fs::write(folder.path().join(SCRIPT), script(all)).unwrap();
+        let output = Command::new("sh").arg(SCRIPT).current_dir(&folder).output().unwrap();
+        assert_eq!(output.stderr, arguments.map(|argument| [b"<", argument, b">"].concat()).concat());
+        assert_eq!(output.stdout, b"pairs\n");
+    }
 }

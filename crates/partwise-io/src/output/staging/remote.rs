@@ -51,7 +51,7 @@ impl RemoteStaging {
             .map_err(|error| Error::new(error.kind(), format_args!("cannot stage {named}: {error}")))?;
         let folder = home.join(&name);
         let staging = Self { output, parent, folder, has_folders: remote.has_folders(), alive, publishing: None };
-        remote.make_folder(&staging.folder.path).map_err(named.cannot("write"))?;
+        remote.make_folder(&staging.folder.path, 0o755).map_err(named.cannot("write"))?;
         // What cannot be removed now is removed by the next run.
         _ = clear_dead_runs(&home, &name);
         Ok(staging)

@@ -152,7 +152,7 @@ impl Remote for S3 {
         false
     }
 
-    fn make_folder(&self, _: &Path) -> io::Result<()> {
+    fn make_folder(&self, _: &Path, _: u32) -> io::Result<()> {
         Ok(())
     }
 

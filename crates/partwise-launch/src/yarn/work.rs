@@ -1,0 +1,75 @@
+//! The folder in HDFS where a job keeps what is neither its input nor its output.
+
+use std::process::Command;
+
+use partwise_io::output::{Output, Replace, Target};
+use partwise_io::store::Location;
+use partwise_io::{Error, Result};
+
+use super::properties::WORK_FOLDER;
+
+pub struct Work {
+    pub folder: Location,
+    /// It is an output's staging, never committed: so it goes when this is dropped, or at the next run after a kill.
+    _staging: Output,
+}
+
+impl Work {
+    /// Makes a hidden folder inside `above`, or inside the user's home.
+    pub fn begin(above: Option<&str>) -> Result<Self> {
+        let above = match above {
+            Some(above) => above.into(),
+            None => format!("hdfs:///user/{}", user().unwrap_or_default()),
+        };
+        let advise = |error: Error| {
+            let message =
+                format_args!("{error}\n--on yarn keeps its files in {above}; -D {WORK_FOLDER}=hdfs://... moves them");
+            Error::new(error.kind(), message)
+        };
+        // Hadoop reads this address as a URI, as a list and as a glob.
+        if !above.starts_with("hdfs://")
+            || above.contains(|c: char| !c.is_ascii_alphanumeric() && !"/:._-@".contains(c))
+        {
+            return Err(advise(Error::usage("the work folder needs an hdfs:// address of letters, digits and `._-@`")));
+        }
+        let location = Location::parse(&above)
+            .map_err(|error| Error::new(error.kind(), format_args!("--on yarn needs HDFS, but {error}")))?;
+        Self::inside(&location).map_err(advise)
+    }
+
+    pub fn inside(above: &Location) -> Result<Self> {
+        let (location, job) = (above.join("partwise"), Default::default());
+        let staging =
+            Output::begin(Target { location, names: None, replace: Replace::Never, sync: false, job, table: None })?;
+        let folder = staging.folder().join("work");
+        // It gets copies of files that others may not be allowed to read.
+        if let Some(remote) = folder.store.remote() {
+            remote.make_folder(&folder.path, 0o700).map_err(folder.cannot("write"))?;
+        }
+        Ok(Self { folder, _staging: staging })
+    }
+
+    /// The copy of the source with this number.
+    pub fn input(&self, number: usize) -> Location {
+        self.folder.join(format!("input-{number}"))
+    }
+
+    /// Hadoop's input: a line for each map task.
+    pub fn assignments(&self) -> Location {
+        self.folder.join("assignments")
+    }
+
+    /// Hadoop's output.
+    pub fn receipts(&self) -> Location {
+        self.folder.join("receipts")
+    }
+
+    pub fn failures(&self) -> Location {
+        self.folder.join("failures")
+    }
+}
+
+fn user() -> Option<String> {
+    let login = || String::from_utf8(Command::new("id").arg("-un").output().ok()?.stdout).ok();
+    Some(std::env::var("HADOOP_USER_NAME").ok().or_else(login)?.trim_end().into())
+}
