@@ -37,6 +37,8 @@ pub struct Report {
 pub struct Delivery<'a> {
     pub files: PartFiles,
     pub output: Option<Output>,
+    /// Staged files that are no part, each with its path in the output folder.
+    pub extras: Vec<(Location, String)>,
     plan: &'a Plan,
     settings: &'a Settings,
     /// Where the rejects go; `None` if the job keeps none.
@@ -89,6 +91,7 @@ impl<'a> Delivery<'a> {
         Ok(Self {
             files: PartFiles::new(sink, encoder, settings.budget().file_buffers),
             output,
+            extras: Vec::new(),
             plan,
             settings,
             rejects,
@@ -103,7 +106,7 @@ impl<'a> Delivery<'a> {
         mut counters: Counters,
         write_rejects: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
     ) -> Result<Report> {
-        let Self { files, output, plan, settings, rejects } = self;
+        let Self { files, output, mut extras, plan, settings, rejects } = self;
         let numbered = (0..plan.parts.count().unwrap_or(0)).map(Part::Number);
         let present: HashSet<_> = staged.iter().map(|staged| &staged.part).collect();
         numbered
@@ -115,7 +118,6 @@ impl<'a> Delivery<'a> {
         counters.marks.clear();
 
         let mut report = Report { counters, ..Report::default() };
-        let mut extras = Vec::new();
         if let Some((location, place)) = rejects.filter(|_| report.counters.rejected > 0 || settings.rejects.is_some())
         {
             report.rejects = Some(location.to_string());

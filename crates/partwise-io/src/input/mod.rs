@@ -21,7 +21,7 @@ pub use cut::count_lines;
 pub use layout::{Layout, same_name};
 pub use options::{Column, Delimiter, Header, ReadOptions, parse_columns};
 pub use reader::{Pace, Reader};
-pub use source::{Origin, Source, is_hidden, list};
+pub use source::{Origin, Source, is_hidden, list, list_with};
 
 /// The bits of a row's position that order it within its file; the rest hold the file's number.
 const LINE_BITS: u32 = 42;

@@ -56,6 +56,11 @@ impl Source {
 
 /// The sources that `addresses` stand for, in order. No address at all means stdin.
 pub fn list(addresses: &[PathBuf]) -> Result<Vec<Source>> {
+    list_with(addresses, &|_| Ok(true))
+}
+
+/// The same, where `enters` says of each folder inside a named or matched folder whether to read it.
+pub fn list_with(addresses: &[PathBuf], enters: &dyn Fn(&Location) -> Result<bool>) -> Result<Vec<Source>> {
     let is_stdin = |address: &&PathBuf| address.as_os_str() == "-";
     if addresses.iter().filter(is_stdin).count() > 1 {
         return Err(Error::usage("stdin (`-`) can be read only once"));
@@ -74,7 +79,7 @@ pub fn list(addresses: &[PathBuf]) -> Result<Vec<Source>> {
         };
         let first = sources.len();
         for (location, entry) in matches {
-            gather(location, entry, &mut sources)?;
+            gather(location, entry, enters, &mut sources)?;
         }
         sources[first..].sort_by(|a, b| a.name.cmp(&b.name));
     }
@@ -95,11 +100,22 @@ fn visible(folder: &Location) -> Result<impl Iterator<Item = (Location, Entry)> 
     Ok(names.into_iter().filter(|(name, _)| !is_hidden(name)).map(move |(name, entry)| (folder.join(name), entry)))
 }
 
-fn gather(location: Location, entry: Entry, sources: &mut Vec<Source>) -> Result {
+fn gather(
+    location: Location,
+    entry: Entry,
+    enters: &dyn Fn(&Location) -> Result<bool>,
+    sources: &mut Vec<Source>,
+) -> Result {
     match entry {
         Entry::File { len } => sources.push(Source::new(location.to_string(), Origin::File { location, len })),
         Entry::Other => sources.push(Source::new(location.to_string(), Origin::Pipe(location.path))),
-        Entry::Folder => visible(&location)?.try_for_each(|(inner, entry)| gather(inner, entry, sources))?,
+        Entry::Folder => {
+            for (inner, entry) in visible(&location)? {
+                if entry != Entry::Folder || enters(&inner)? {
+                    gather(inner, entry, enters, sources)?;
+                }
+            }
+        }
     }
     Ok(())
 }
