@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::Part;
-use crate::compress::Codec;
+use crate::compress::{Codec, Packer};
 use crate::encoding::{self, Encoding, UTF_8};
 use crate::store::{Location, Upload};
 use crate::{Error, ErrorKind, Result, lock};
@@ -68,6 +68,7 @@ struct FileState {
     upload: Option<Box<dyn Upload>>,
     /// The emptied buffer, which takes the full one's place at the next flush.
     spare: Vec<u8>,
+    packer: Packer,
     is_begun: bool,
     bytes: u64,
 }
@@ -152,6 +153,8 @@ impl PartFiles {
     pub fn close(&self, file: &PartFile) -> Result {
         let mut state = lock(&file.file);
         self.release(file, &mut state)?;
+        let ended = state.packer.end().and_then(|end| end.map_or(Ok(()), |end| self.store(file, &mut state, &end)));
+        ended.map_err(|cause| self.cannot_write(cause))?;
         state.upload.take().map_or(Ok(()), Upload::finish).map_err(|cause| self.cannot_write(cause))
     }
 
@@ -209,18 +212,22 @@ impl PartFiles {
     fn write(&self, file: &PartFile, state: &mut FileState, rows: &[u8]) -> io::Result<()> {
         let mut bytes = encoding::encode(rows, self.encoder.encoding);
         if let Some(codec) = self.encoder.codec {
-            bytes = codec.compress(&bytes)?.into();
+            bytes = state.packer.pack(codec, &bytes)?.into();
         }
+        self.store(file, state, &bytes)
+    }
+
+    fn store(&self, file: &PartFile, state: &mut FileState, bytes: &[u8]) -> io::Result<()> {
         state.bytes += bytes.len() as u64;
         match &self.sink {
             Sink::Folder { folder, .. } => match (folder.store.disk(), &mut state.upload) {
-                (Some(disk), _) => disk.append(&folder.path.join(&file.name), &bytes),
-                (None, Some(upload)) => upload.write_all(&bytes),
-                (None, none) => none.insert(folder.store.create(&folder.path.join(&file.name))?).write_all(&bytes),
+                (Some(disk), _) => disk.append(&folder.path.join(&file.name), bytes),
+                (None, Some(upload)) => upload.write_all(bytes),
+                (None, none) => none.insert(folder.store.create(&folder.path.join(&file.name))?).write_all(bytes),
             },
             Sink::Stream(stream) => {
                 let mut stream = lock(stream);
-                stream.write_all(&bytes).and_then(|()| stream.flush())
+                stream.write_all(bytes).and_then(|()| stream.flush())
             }
             Sink::Memory | Sink::Nowhere => Ok(()),
         }

@@ -33,7 +33,7 @@ pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
         None => Compression::SNAPPY,
         Some(Codec::Gzip) => Compression::GZIP(Default::default()),
         Some(Codec::Zstd) => Compression::ZSTD(Default::default()),
-        Some(Codec::Bzip2) => return Err(Error::usage("Parquet has no bzip2; pass --compress gzip or zstd")),
+        Some(_) => return Err(Error::usage("for Parquet, pass --compress gzip or zstd")),
     };
     let (columns, passes) = match &spec.schema {
         Schema::Computed(computed) => {

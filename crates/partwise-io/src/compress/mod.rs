@@ -1,0 +1,165 @@
+//! Compression, chosen by a file's extension. Every codec reads members laid end to end as one file,
+//! which lets a part be written a buffer at a time with no compressor held open.
+
+mod blocks;
+
+use std::io::{self, BufRead, Read, Write};
+use std::path::Path;
+
+use blocks::Raw;
+use flate2::bufread::ZlibDecoder;
+use flate2::write::ZlibEncoder;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    Gzip,
+    Zstd,
+    Bzip2,
+    /// A zlib stream: Hadoop's default.
+    Deflate,
+    Snappy,
+    Lz4,
+}
+
+impl Codec {
+    const ALL: [Self; 6] = [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Deflate, Self::Snappy, Self::Lz4];
+
+    pub fn of(path: &Path) -> Option<Self> {
+        let extension = path.extension()?;
+        Self::ALL.into_iter().find(|codec| extension.eq_ignore_ascii_case(codec.extension()))
+    }
+
+    /// The file's name without its compression suffix.
+    pub fn strip(path: &Path) -> &Path {
+        Self::of(path).and(path.file_stem()).map_or(path, Path::new)
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Gzip => "gz",
+            Self::Zstd => "zst",
+            Self::Bzip2 => "bz2",
+            Self::Deflate => "deflate",
+            Self::Snappy => "snappy",
+            Self::Lz4 => "lz4",
+        }
+    }
+
+    /// A cut-off or damaged archive is a read error.
+    pub fn decompress<'a>(self, packed: impl Read + Send + 'a) -> io::Result<Box<dyn Read + Send + 'a>> {
+        let packed = io::BufReader::with_capacity(128 << 10, packed);
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
+            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
+            Self::Deflate => Box::new(MultiZlibDecoder(ZlibDecoder::new(Box::new(packed)))),
+            Self::Snappy => Box::new(blocks::Decoder::new(Raw::Snappy, packed)),
+            Self::Lz4 => Box::new(blocks::Decoder::new(Raw::Lz4, packed)),
+        })
+    }
+
+    /// One whole member.
+    pub fn compress(self, plain: &[u8]) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Gzip => {
+                let mut member = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+                member.write_all(plain)?;
+                member.finish()
+            }
+            Self::Zstd => {
+                let mut compressor = zstd::bulk::Compressor::new(0)?;
+                compressor.include_checksum(true)?;
+                compressor.compress(plain)
+            }
+            Self::Bzip2 => {
+                let mut member = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::default());
+                member.write_all(plain)?;
+                member.finish()
+            }
+            Self::Deflate => {
+                let mut member = ZlibEncoder::new(Vec::new(), flate2::Compression::default());
+                member.write_all(plain)?;
+                member.finish()
+            }
+            Self::Snappy => blocks::compress(Raw::Snappy, plain),
+            Self::Lz4 => blocks::compress(Raw::Lz4, plain),
+        }
+    }
+}
+
+/// Compresses one file, a buffer at a time. Each buffer is a member, except in zlib, whose usual readers stop after
+/// the first member without a word.
+#[derive(Default)]
+pub struct Packer(Option<Box<ZlibEncoder<Vec<u8>>>>);
+
+impl Packer {
+    pub fn pack(&mut self, codec: Codec, plain: &[u8]) -> io::Result<Vec<u8>> {
+        if codec != Codec::Deflate {
+            return codec.compress(plain);
+        }
+        let stream = self.0.get_or_insert_with(|| ZlibEncoder::new(Vec::new(), flate2::Compression::default()).into());
+        stream.write_all(plain)?;
+        Ok(std::mem::take(stream.get_mut()))
+    }
+
+    /// The bytes that end the file, if it needs any.
+    pub fn end(&mut self) -> io::Result<Option<Vec<u8>>> {
+        self.0.take().map(|stream| stream.finish()).transpose()
+    }
+}
+
+struct MultiZlibDecoder<'a>(ZlibDecoder<Box<dyn BufRead + Send + 'a>>);
+
+impl Read for MultiZlibDecoder<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let len = self.0.read(buffer)?;
+            if len > 0 || buffer.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
+                return Ok(len);
+            }
+            let rest = std::mem::replace(self.0.get_mut(), Box::new(io::empty()));
+            self.0.reset(rest);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unpack(codec: Codec, packed: &[u8]) -> io::Result<Vec<u8>> {
+        let mut plain = Vec::new();
+        codec.decompress(packed)?.read_to_end(&mut plain)?;
+        Ok(plain)
+    }
+
+    fn text() -> Vec<u8> {
+        (0..30_000).flat_map(|number| format!("row {number}\n").into_bytes()).collect()
+    }
+
+    #[test]
+    fn members_laid_end_to_end_are_one_file() {
+        for codec in Codec::ALL {
+            let members = [&text()[..], b"", b"last"].map(|plain| codec.compress(plain).unwrap());
+            assert!(unpack(codec, &members.concat()).unwrap() == [&text()[..], b"last"].concat(), "{codec:?}");
+        }
+    }
+
+    #[test]
+    fn a_file_that_is_cut_off_or_has_a_tail_is_an_error() {
+        for codec in Codec::ALL {
+            let packed = codec.compress(&text()[..200]).unwrap();
+            assert!((1..packed.len()).all(|len| unpack(codec, &packed[..len]).is_err()), "{codec:?}");
+            assert!(unpack(codec, &[&packed[..], b"and some junk"].concat()).is_err(), "{codec:?}");
+        }
+    }
+
+    #[test]
+    fn a_deflate_file_is_one_zlib_stream() {
+        let mut packer = Packer::default();
+        let mut packed =
+            [packer.pack(Codec::Deflate, &text()).unwrap(), packer.pack(Codec::Deflate, b"z").unwrap()].concat();
+        packed.extend(packer.end().unwrap().unwrap());
+        assert_eq!(io::copy(&mut ZlibDecoder::new(&packed[..]), &mut io::sink()).unwrap(), text().len() as u64 + 1);
+    }
+}
