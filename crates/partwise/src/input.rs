@@ -1,0 +1,177 @@
+//! What a job says about its input.
+
+use partwise_io::input::{Column, Delimiter, Header, ReadOptions};
+use partwise_io::{Error, Format, encoding};
+
+/// How files are cut into rows: [`Csv`] or [`Lines`]. No other type can implement it.
+///
+/// Either reads `.gz`, `.zst` and `.bz2` files too. A mistake in one is reported when the job runs.
+pub trait Input: Sealed {}
+
+pub trait Sealed {
+    fn into_reading(self) -> Reading;
+}
+
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub(crate) options: ReadOptions,
+    pub(crate) mistake: Option<Error>,
+}
+
+impl Reading {
+    fn new(options: ReadOptions) -> Self {
+        Self { options, mistake: None }
+    }
+
+    fn accept<T>(&mut self, setting: Result<T, impl std::fmt::Display>) -> Option<T> {
+        setting.map_err(|problem| self.mistake = Some(Error::usage(problem))).ok()
+    }
+
+    fn set_encoding(&mut self, label: &str) {
+        self.options.encoding = self.accept(encoding::named(label));
+    }
+
+    fn set_max_row_bytes(&mut self, bytes: usize) {
+        let fits = (1..=ReadOptions::LARGEST_ROW).contains(&bytes);
+        let bytes = self.accept(fits.then_some(bytes).ok_or("max_row_bytes must be from 1 byte to 512 MiB"));
+        self.options.max_row_bytes = bytes.unwrap_or(self.options.max_row_bytes);
+    }
+}
+
+/// Rows of fields: delimited text with RFC 4180's quotes, or `.jsonl`, `.parquet` and `.xlsx` files.
+///
+/// Blank rows are skipped. A row that is wider or narrower than the first is bad, unless [`ragged`](Self::ragged).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Csv(Reading);
+
+impl Csv {
+    /// Files with no header. Fields are read by their index.
+    pub fn headless() -> Self {
+        Self(Reading::new(ReadOptions::default()))
+    }
+
+    /// Files that each have a header with these names, among others and in any order; case and outer blanks do not
+    /// matter. Fields are read by these names, or by their index in the file.
+    ///
+    /// Titles above the header are passed over, and repeats of it are skipped. In JSON Lines the names are keys.
+    pub fn with_header(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let columns = names.into_iter().map(|name| Column::Named(name.into())).collect();
+        Self(Reading::new(ReadOptions { columns, header: Header::Present, ..ReadOptions::default() }))
+    }
+
+    /// The ASCII character between fields. By default it is whichever of tab, comma, semicolon and bar fits the first row.
+    pub fn delimiter(mut self, delimiter: char) -> Self {
+        let problem = "a delimiter is an ASCII character other than a quote or a line end";
+        self.0.options.delimiter = self.0.accept(delimiter.to_string().parse().or(Err(problem)));
+        self
+    }
+
+    /// Any run of spaces and tabs parts two fields.
+    pub fn blanks(mut self) -> Self {
+        self.0.options.delimiter = Some(Delimiter::Blanks);
+        self
+    }
+
+    /// Rows may have any number of fields, and a missing field is empty.
+    pub fn ragged(mut self) -> Self {
+        self.0.options.ragged = true;
+        self
+    }
+
+    /// Quotes are plain text.
+    pub fn no_quote(mut self) -> Self {
+        self.0.options.quote = false;
+        self
+    }
+
+    /// A quoted field may hold line breaks even where tabs or blanks part the fields.
+    pub fn multiline(mut self) -> Self {
+        self.0.options.multiline = true;
+        self
+    }
+
+    /// The encoding of files that have no byte order mark, such as `gbk` or `latin1`. The default is UTF-8.
+    pub fn encoding(mut self, label: &str) -> Self {
+        self.0.set_encoding(label);
+        self
+    }
+
+    /// Reads every file as `csv`, `tsv`, `jsonl`, `parquet` or `xlsx`, whatever its extension.
+    pub fn format(mut self, name: &str) -> Self {
+        self.0.options.format = self.0.accept(name.parse::<Format>());
+        self
+    }
+
+    /// The length past which a row fails the job. The default is 64 MiB.
+    pub fn max_row_bytes(mut self, bytes: usize) -> Self {
+        self.0.set_max_row_bytes(bytes);
+        self
+    }
+}
+
+impl Input for Csv {}
+
+impl Sealed for Csv {
+    fn into_reading(self) -> Reading {
+        self.0
+    }
+}
+
+/// Every line is a row, blank or not, as in Hadoop's `TextInputFormat`. [`Row::text`](crate::Row::text) is the line.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Lines(Reading);
+
+impl Lines {
+    /// Lines that end in LF, CRLF or CR.
+    pub fn new() -> Self {
+        Self(Reading::new(ReadOptions { plain_lines: true, ..ReadOptions::default() }))
+    }
+
+    /// As [`Csv::encoding`].
+    pub fn encoding(mut self, label: &str) -> Self {
+        self.0.set_encoding(label);
+        self
+    }
+
+    /// As [`Csv::max_row_bytes`].
+    pub fn max_row_bytes(mut self, bytes: usize) -> Self {
+        self.0.set_max_row_bytes(bytes);
+        self
+    }
+}
+
+impl Default for Lines {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Input for Lines {}
+
+impl Sealed for Lines {
+    fn into_reading(self) -> Reading {
+        self.0
+    }
+}
+
+/// The reader's advice names the command's options. This says what stands for them in a program.
+pub(crate) fn translate_advice(error: Error) -> Error {
+    const METHODS: [(&str, &str, &str); 10] = [
+        ("pass --header", "--header", "Csv::with_header"),
+        ("with --columns", "--columns", "Csv::headless"),
+        ("pass -d", "-d", "Csv::delimiter"),
+        ("check -d", "-d", "Csv::delimiter"),
+        ("pass --ragged", "--ragged", "Csv::ragged"),
+        ("pass --no-quote", "--no-quote", "Csv::no_quote"),
+        ("pass --multiline", "--multiline", "Csv::multiline"),
+        ("pass --input-format", "--input-format", "Csv::format"),
+        (" --encoding", "--encoding", "Csv::encoding or Lines::encoding"),
+        ("raise --max-row-bytes", "--max-row-bytes", "Csv::max_row_bytes or Lines::max_row_bytes"),
+    ];
+    let message = error.to_string();
+    let advised = METHODS.iter().filter(|(advice, ..)| message.contains(advice));
+    let notes: String = advised.map(|(_, option, method)| format!("\n  in a program, {option} is {method}")).collect();
+    Error::new(error.kind(), message + &notes)
+}

@@ -1,0 +1,177 @@
+//! Drives a mapper over blocks, a batch of pairs at a time, and ties each failure to its row.
+
+use partwise_engine::{BATCH, Collector};
+use partwise_io::input::{BadRow, Block, Reader};
+use partwise_io::{Error, ErrorKind, quoted};
+
+use crate::error::{Boxed, at, from_user, guard};
+use crate::route::Route;
+use crate::row::Rows;
+use crate::sink::{Place, Sink};
+use crate::{Emit, Key, Result, Row};
+
+/// Turns rows into pairs, as Hadoop's `Mapper` does.
+///
+/// Each thread that gets rows has a clone of its own. Which rows a clone sees varies from run to run, so use its state
+/// for buffers, tables and caches, and not to relate one row to the next.
+#[diagnostic::on_unimplemented(note = "for a closure, call `map` rather than `mapper`")]
+pub trait Mapper<K: Key, V>: Send + Sync + 'static {
+    /// Called before this clone's first row. An error fails the job.
+    fn setup(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// Emits any number of pairs. An error makes the row bad, and takes back the pairs that it emitted.
+    fn map(&mut self, row: &Row, out: &mut Emit<K, V>) -> Result;
+
+    /// Called after this clone's last row, unless the job has failed. An error fails the job.
+    ///
+    /// Pairs from here follow those of the rows, in no fixed order. A map-only job refuses them.
+    fn cleanup(&mut self, _out: &mut Emit<K, V>) -> Result {
+        Ok(())
+    }
+}
+
+/// A mapper with its loop compiled around it, so that a batch takes one dynamic call.
+pub(crate) trait MapRows<K: Key, V>: Mapper<K, V> {
+    /// Maps rows from `out.row` on until the batch is full. If it fails or panics, `out.row` is the row at fault.
+    fn map_rows(&mut self, rows: &Rows, out: &mut Emit<K, V>, bad: &mut Vec<BadRow>) -> Result;
+}
+
+impl<K: Key, V, M: Mapper<K, V>> MapRows<K, V> for M {
+    fn map_rows(&mut self, rows: &Rows, out: &mut Emit<K, V>, bad: &mut Vec<BadRow>) -> Result {
+        for &row in &rows.block.rows[out.row as usize..] {
+            let before = out.batch.len();
+            if before >= BATCH {
+                break;
+            }
+            match self.map(&rows.row(row), out) {
+                Ok(()) if out.refusal.is_none() => out.counters.filtered += u64::from(out.batch.len() == before),
+                mapped => {
+                    bad.push(BadRow { row, reason: reason(mapped.err(), out.refusal.take())? });
+                    out.batch.truncate(before);
+                }
+            }
+            out.row += 1;
+        }
+        Ok(())
+    }
+}
+
+/// Why a row is bad. A mistake in the job is no fault of the row's, and cannot be set aside.
+#[cold]
+fn reason(error: Option<Boxed>, refusal: Option<String>) -> Result<String> {
+    match error.map(from_user) {
+        Some(mistake) if mistake.kind() == ErrorKind::Usage => Err(mistake.into()),
+        error => Ok(refusal.or(error.map(|error| error.to_string())).unwrap_or_default()),
+    }
+}
+
+pub(crate) type NewMapper<K, V> = dyn Fn() -> Box<dyn MapRows<K, V>> + Send + Sync;
+pub(crate) type NewSink<V> = dyn Fn() -> Box<dyn Sink<V>> + Send + Sync;
+
+/// A job's side of the map, with the types of its pairs.
+pub(crate) struct Mapping<K: Key, V> {
+    pub mapper: Box<NewMapper<K, V>>,
+    pub route: Route<K, V>,
+    pub sink: Box<NewSink<V>>,
+}
+
+/// The same, without them.
+pub(crate) trait MapSide: Send + Sync {
+    fn task<'a>(&'a self, reader: &'a Reader) -> Box<dyn partwise_engine::Mapper + 'a>;
+    fn describe_key(&self, key: &[u8]) -> String;
+}
+
+impl<K: Key, V: 'static> MapSide for Mapping<K, V> {
+    fn task<'a>(&'a self, reader: &'a Reader) -> Box<dyn partwise_engine::Mapper + 'a> {
+        Box::new(Task { mapping: self, reader, work: None })
+    }
+
+    fn describe_key(&self, key: &[u8]) -> String {
+        crate::key::describe::<K>(key)
+    }
+}
+
+/// One thread's share of the map.
+struct Task<'a, K: Key, V> {
+    mapping: &'a Mapping<K, V>,
+    reader: &'a Reader,
+    /// Begun at the first block. A failure may leave it half changed, so it is dropped then, and begun afresh should
+    /// the engine go on to look for a failure in an earlier file.
+    work: Option<Work<K, V>>,
+}
+
+struct Work<K: Key, V> {
+    mapper: Box<dyn MapRows<K, V>>,
+    emit: Emit<K, V>,
+    sink: Box<dyn Sink<V>>,
+}
+
+/// An error, with the index in the block of the row that caused it, if one did.
+type Failure = (Error, Option<u32>);
+
+impl<K: Key, V: 'static> partwise_engine::Mapper for Task<'_, K, V> {
+    fn map(&mut self, block: &mut Block, out: &mut Collector) -> partwise_io::Result {
+        let begin = || guard(|| Work::begin(self.mapping)).map_err(|error| at("in the mapper's setup", &error));
+        let mut work = self.work.take().map_or_else(begin, Ok)?;
+        let mut bad = std::mem::take(&mut block.bad);
+        let mapped = work.map(&Rows::new(block, self.reader, &mut String::new()), &mut bad, out);
+        block.bad = bad;
+        match mapped {
+            Ok(()) => self.work = Some(work),
+            Err((error, None)) => return Err(error),
+            Err((error, Some(row))) => {
+                let row = block.rows[row as usize];
+                // The job reports whichever comes first in the input.
+                block.bad.retain(|bad| bad.row.span().start < row.span().start);
+                let (place, text) = (self.reader.place(block.source, block.line(row)), quoted(block.text(row)));
+                return Err(Error::new(error.kind(), format_args!("{place}: {error}\n  row: {text}")));
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Collector) -> partwise_io::Result {
+        let Some(mut work) = self.work.take() else { return Ok(()) };
+        work.clean_up(out).map_err(|error| at("in the mapper's cleanup", &error))?;
+        out.counters.add(&work.emit.counters);
+        guard(|| work.sink.finish(out))
+    }
+}
+
+impl<K: Key, V: 'static> Work<K, V> {
+    fn begin(mapping: &Mapping<K, V>) -> Result<Self> {
+        let mut mapper = (mapping.mapper)();
+        mapper.setup()?;
+        Ok(Self { mapper, emit: Emit::new(mapping.route.clone()), sink: (mapping.sink)() })
+    }
+
+    fn map(&mut self, rows: &Rows, bad: &mut Vec<BadRow>, out: &mut Collector) -> Result<(), Failure> {
+        self.emit.row = 0;
+        while (self.emit.row as usize) < rows.block.rows.len() {
+            guard(|| self.mapper.map_rows(rows, &mut self.emit, bad)).map_err(|error| (error, Some(self.emit.row)))?;
+            self.flush(Some(rows.block), out)?;
+        }
+        Ok(())
+    }
+
+    fn clean_up(&mut self, out: &mut Collector) -> partwise_io::Result {
+        guard(|| self.mapper.cleanup(&mut self.emit))?;
+        self.emit.refusal.take().map_or(Ok(()), |reason| Err(Error::failed(reason)))?;
+        self.flush(None, out).map_err(|(error, _)| error)
+    }
+
+    fn flush(&mut self, block: Option<&Block>, out: &mut Collector) -> Result<(), Failure> {
+        let (batch, mut place) = (&mut self.emit.batch, Place { block, pair: None });
+        if out.is_tallying() {
+            batch.keys.iter().for_each(|key| out.tally(key));
+        }
+        if batch.len() > 0 {
+            guard(|| self.sink.take(batch, &mut place, out))
+                .map_err(|error| (error, place.pair.map(|pair| batch.rows[pair])))?;
+            batch.truncate(0);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! The ways from a batch of pairs to the engine: to be sorted, or to be written at once. `combine` has the third.
+
+use std::sync::Arc;
+
+use partwise_engine::key::Keys;
+use partwise_engine::{Collector, Pair};
+use partwise_io::Error;
+use partwise_io::input::Block;
+
+use crate::emit::Batch;
+use crate::{Key, Output, Result, Value, value};
+
+pub(crate) trait Sink<V> {
+    /// Takes a batch that is not empty. It may move the values out.
+    fn take(&mut self, batch: &mut Batch<V>, place: &mut Place, out: &mut Collector) -> Result;
+
+    fn finish(&mut self, _out: &mut Collector) -> Result {
+        Ok(())
+    }
+}
+
+/// Where a batch came from, and how far a sink has got with it.
+pub(crate) struct Place<'a> {
+    /// `None` for what a mapper emits as it cleans up.
+    pub block: Option<&'a Block>,
+    /// The pair that the job's code is working on, for an error to name its row.
+    pub pair: Option<usize>,
+}
+
+impl Place<'_> {
+    #[inline]
+    fn position(&self, row: u32) -> u64 {
+        self.block.map_or(u64::MAX, |block| block.position(block.rows[row as usize]))
+    }
+}
+
+/// Appends a value's secondary key.
+pub(crate) type Order<V> = dyn Fn(&V, &mut Vec<u8>) + Send + Sync;
+
+/// Extends each key with the secondary key and the row's position, so that a group's values reach the reducer in order.
+pub(crate) struct Sorting<V> {
+    order: Option<Arc<Order<V>>>,
+    key: Vec<u8>,
+    value: Vec<u8>,
+    is_checked: bool,
+}
+
+impl<V> Sorting<V> {
+    pub fn new(order: Option<Arc<Order<V>>>) -> Self {
+        Self { order, key: Vec::new(), value: Vec::new(), is_checked: false }
+    }
+}
+
+impl<V: Value> Sink<V> for Sorting<V> {
+    fn take(&mut self, batch: &mut Batch<V>, place: &mut Place, out: &mut Collector) -> Result {
+        if !std::mem::replace(&mut self.is_checked, true) {
+            batch.values.first().map_or(Ok(()), value::check)?;
+        }
+        for (index, (group, value)) in batch.keys.iter().zip(&batch.values).enumerate() {
+            place.pair = Some(index);
+            group.clone_into(&mut self.key);
+            self.order.as_ref().inspect(|order| order(value, &mut self.key));
+            self.key.extend_from_slice(&place.position(batch.rows[index]).to_be_bytes());
+            self.value.clear();
+            value::encode(value, &mut self.value)?;
+            place.pair = None;
+            out.push(Pair { key: &self.key, group_len: group.len(), value: &self.value })?;
+        }
+        Ok(())
+    }
+}
+
+/// Has each pair written as lines, which go to the pair's part in input order.
+pub(crate) struct Writing<K, F> {
+    write: Arc<F>,
+    key: K,
+    key_bytes: Vec<u8>,
+    output: Output<'static>,
+    prefixes: Keys,
+    /// Each line's position, and where it starts and ends in the output's text.
+    lines: Vec<(u64, usize, usize)>,
+}
+
+impl<K: Key, F> Writing<K, F> {
+    pub fn new(write: Arc<F>) -> Self {
+        let (key, key_bytes, prefixes, lines) = Default::default();
+        Self { write, key, key_bytes, output: Output::new(None), prefixes, lines }
+    }
+}
+
+impl<K: Key, V, F: Fn(K::Ref<'_>, V, &mut Output) -> Result> Sink<V> for Writing<K, F> {
+    fn take(&mut self, batch: &mut Batch<V>, place: &mut Place, out: &mut Collector) -> Result {
+        if place.block.is_none() {
+            return Err(Error::usage("a map-only job keeps its input's order, so only rows can emit pairs").into());
+        }
+        self.output.text.clear();
+        self.prefixes.clear();
+        self.lines.clear();
+        for (index, (key, value)) in batch.keys.iter().zip(batch.values.drain(..)).enumerate() {
+            place.pair = Some(index);
+            let (prefix, mut start) = (out.shuffle.parts.prefix(key), self.output.text.len());
+            key[prefix.len()..].clone_into(&mut self.key_bytes);
+            self.key.take(&mut self.key_bytes);
+            (self.write)(self.key.lend(), value, &mut self.output)?;
+            self.output.end_call()?;
+            for line in self.output.text[start..].split_inclusive('\n') {
+                self.prefixes.bytes.extend_from_slice(prefix);
+                self.prefixes.end();
+                self.lines.push((place.position(batch.rows[index]), start, start + line.len()));
+                start += line.len();
+            }
+        }
+        place.pair = None;
+        Ok(out.copy_rows(&self.prefixes, |index| {
+            let (position, start, end) = self.lines[index];
+            (position, &self.output.text.as_bytes()[start..end])
+        })?)
+    }
+
+    fn finish(&mut self, out: &mut Collector) -> Result {
+        out.counters.add(&self.output.counters);
+        Ok(())
+    }
+}
