@@ -80,6 +80,14 @@ impl Block {
         Some(start + wrapped..end - wrapped)
     }
 
+    /// Fills `out` from the field at `slot` of each of `rows`. A row that is too short gives an empty range.
+    #[inline(always)]
+    pub fn column<T>(&self, rows: &[Row], slot: isize, out: &mut [T], make: impl Fn(Range<usize>) -> T) {
+        for (&row, out) in rows.iter().zip(out) {
+            *out = make(self.field(row, slot).unwrap_or_default());
+        }
+    }
+
     pub fn fields(&self, row: Row) -> impl Iterator<Item = &[u8]> {
         (0..row.width as isize).filter_map(move |slot| self.field(row, slot)).map(|field| &self.bytes[field])
     }

@@ -298,6 +298,10 @@ impl Layout {
         format!("{source} has no column '{name}'{}\nits columns are {}", guess.unwrap_or_default(), shown.join(", "))
     }
 
+    pub fn delimiter(&self) -> Delimiter {
+        self.dialect.delimiter
+    }
+
     /// Whether the source has any row or header.
     pub(super) fn is_empty(&self) -> bool {
         self.width == 0

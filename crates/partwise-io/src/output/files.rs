@@ -41,11 +41,13 @@ pub struct Encoder {
     pub header: Vec<u8>,
     pub encoding: &'static Encoding,
     pub codec: Option<Codec>,
+    /// Tabs become padded columns, for a terminal. Each flush is aligned by itself.
+    pub is_aligned: bool,
 }
 
 impl Default for Encoder {
     fn default() -> Self {
-        Self { header: Vec::new(), encoding: UTF_8, codec: None }
+        Self { header: Vec::new(), encoding: UTF_8, codec: None, is_aligned: false }
     }
 }
 
@@ -211,6 +213,11 @@ impl PartFiles {
 
     fn write(&self, file: &PartFile, state: &mut FileState, rows: &[u8]) -> io::Result<()> {
         let mut bytes = encoding::encode(rows, self.encoder.encoding);
+        if self.encoder.is_aligned {
+            let mut table = tabwriter::TabWriter::new(Vec::new());
+            table.write_all(&bytes)?;
+            bytes = table.into_inner().map_err(|error| io::Error::from(error.error().kind()))?.into();
+        }
         if let Some(codec) = self.encoder.codec {
             bytes = state.packer.pack(codec, &bytes)?.into();
         }

@@ -1,0 +1,62 @@
+//! The `partwise` command.
+
+mod commands;
+mod help;
+mod jobfile;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches};
+use partwise_io::{Error, ErrorKind, Result};
+use partwise_launch::{exit_code, launch};
+use partwise_query::{Copy, Group};
+
+use crate::commands::{Cli, Command, Launched};
+
+fn main() -> ExitCode {
+    let matches = Cli::command().get_matches();
+    let command = match matches.subcommand() {
+        Some(("run", flags)) => jobfile::load(flags),
+        _ => Ok(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command),
+    };
+    exit_code(command.and_then(run))
+}
+
+fn run(mut command: Command) -> Result {
+    if let Some(common) = command.common_mut() {
+        common.has_terminal = io::stdout().is_terminal();
+        if common.input.is_empty() && io::stdin().is_terminal() {
+            return Err(Error::usage("there is no input; name a file, pipe rows in, or pass `-` to type them"));
+        }
+    }
+    match &command {
+        Command::Group(Launched { job, bad, run }) => {
+            launch(&Group::new(job)?, &job.common.input, job.common.output(), run, bad)
+        }
+        Command::Split(Launched { job, bad, run }) => {
+            let split = Copy::split(job)?;
+            if split.is_routed() && job.common.output.is_none() && !run.dry_run {
+                return Err(Error::usage("split writes a folder of parts; name it with -o"));
+            }
+            launch(&split, &job.common.input, job.common.output(), run, bad)
+        }
+        Command::Sort(Launched { job, bad, run }) => {
+            launch(&Copy::sort(job)?, &job.common.input, job.common.output(), run, bad)
+        }
+        Command::Run(_) => unreachable!("a job file stands for one of the commands above"),
+        Command::Completions { shell } => print(|out| {
+            clap_complete::generate(*shell, &mut Cli::command(), "partwise", out);
+            Ok(())
+        }),
+        Command::Man => print(help::write_man_page),
+    }
+}
+
+fn print(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result {
+    let mut text = Vec::new();
+    write(&mut text).and_then(|()| io::stdout().write_all(&text)).map_err(|cause| match cause.kind() {
+        io::ErrorKind::BrokenPipe => Error::new(ErrorKind::ClosedPipe, cause),
+        _ => Error::io("write to", "stdout", cause),
+    })
+}

@@ -1,0 +1,202 @@
+//! Builds the steps of a job's expressions: settles types, shares what is computed twice, and folds constants.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use partwise_io::encoding::Encoding;
+use partwise_io::time::Written;
+use partwise_io::{Result, quoted};
+
+use crate::kernel::{Args, Kernel, strict};
+use crate::program::{Input, Op, Program, Step};
+use crate::syntax::Span;
+use crate::value::{Cell, Heap, Kind, NumberStyle, TimeStyle, Value};
+
+/// In the order in which one gives way to the next where two meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Type {
+    /// The word `null`.
+    Null,
+    /// Text from the input, which may stand for anything.
+    Field,
+    /// Computed text, which is read as a number where one is needed.
+    Text,
+    /// What the user has said is text, with `text(x)`.
+    StatedText,
+    Bool,
+    Number,
+    Time,
+}
+
+impl Type {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Bool => Kind::Bool,
+            Self::Number => Kind::Number,
+            Self::Time => Kind::Time,
+            _ => Kind::Text,
+        }
+    }
+}
+
+/// A bound expression.
+#[derive(Clone, Debug)]
+pub struct Typed {
+    pub step: usize,
+    pub of: Type,
+    pub span: Span,
+}
+
+impl Typed {
+    pub fn kind(&self) -> Kind {
+        self.of.kind()
+    }
+}
+
+pub struct Builder {
+    pub numbers: NumberStyle,
+    pub times: TimeStyle,
+    /// What the paths of lookup tables are relative to.
+    pub folder: PathBuf,
+    pub encoding: Option<&'static Encoding>,
+    /// The lookup tables that were read.
+    pub side_files: Vec<PathBuf>,
+    steps: Vec<Step>,
+    known: HashMap<(String, Vec<usize>), usize>,
+}
+
+/// Each step takes a column in every thread.
+const MOST_STEPS: usize = 5000;
+
+impl Builder {
+    pub fn new(numbers: NumberStyle, times: TimeStyle, folder: PathBuf, encoding: Option<&'static Encoding>) -> Self {
+        Self { numbers, times, folder, encoding, side_files: Vec::new(), steps: Vec::new(), known: HashMap::new() }
+    }
+
+    pub fn program<'a>(&self, results: impl IntoIterator<Item = &'a Typed>) -> Result<Program> {
+        let results: Vec<_> = results.into_iter().map(|typed| typed.step).collect();
+        let program = Program::new(&self.steps, &results);
+        match program.span_of_step(MOST_STEPS) {
+            Some(span) => Err(span.mistake(format_args!("the job's expressions have more than {MOST_STEPS} terms"))),
+            None => Ok(program),
+        }
+    }
+
+    fn step(&mut self, identity: (String, Vec<usize>), op: Op, of: Type, span: &Span) -> Typed {
+        let step = *self.known.entry(identity).or_insert(self.steps.len());
+        if step == self.steps.len() {
+            self.steps.push(Step { op, span: span.clone() });
+        }
+        Typed { step, of, span: span.clone() }
+    }
+
+    pub fn input(&mut self, input: Input, of: Type, span: &Span) -> Typed {
+        self.step((format!("{input:?}"), Vec::new()), Op::Input(input), of, span)
+    }
+
+    pub fn constant(&mut self, value: Value, of: Type, span: &Span) -> Typed {
+        self.step((format!("{value:?}"), Vec::new()), Op::Constant(value), of, span)
+    }
+
+    pub fn integer(&mut self, integer: i64, span: &Span) -> Typed {
+        self.constant(Value::Short(Cell::integer(integer)), Type::Number, span)
+    }
+
+    pub fn as_constant(&self, typed: &Typed) -> Option<&Value> {
+        if let Op::Constant(value) = &self.steps[typed.step].op { Some(value) } else { None }
+    }
+
+    pub fn as_constant_text(&self, typed: &Typed) -> Option<&str> {
+        if let Some(Value::Text(text)) = self.as_constant(typed) { str::from_utf8(text).ok() } else { None }
+    }
+
+    /// `name` tells the kernel from every other that could read the same steps.
+    pub fn apply(&mut self, name: &str, args: &[&Typed], of: Type, span: &Span, kernel: Kernel) -> Result<Typed> {
+        let mut heap = Heap::default();
+        let columns: Option<Vec<_>> = args.iter().map(|arg| Some(vec![heap.put(self.as_constant(arg)?)])).collect();
+        let Some(columns) = columns else {
+            let steps: Vec<_> = args.iter().map(|arg| arg.step).collect();
+            let kinds: Vec<_> = args.iter().map(|arg| arg.kind()).collect();
+            return Ok(self.step((format!("{name} {kinds:?}"), steps.clone()), Op::Apply(kernel, steps), of, span));
+        };
+        let (indexes, mut result): (Vec<_>, _) = ((0..args.len()).collect(), [Cell::NULL]);
+        kernel(Args { columns: &columns, indexes: &indexes, len: 1 }, &mut heap, &mut result);
+        match heap.fault_in(result[0]) {
+            Some(fault) if fault.text == Cell::NULL => Err(span.mistake(format_args!("this {}", fault.problem))),
+            Some(fault) => Err(span.mistake(format_args!("{} {}", quoted(heap.text(fault.text)), fault.problem))),
+            None => Ok(self.constant(heap.value(of.kind(), result[0]), of, span)),
+        }
+    }
+
+    pub fn convert(&mut self, typed: &Typed, to: Type) -> Result<Typed> {
+        let (numbers, times, from) = (self.numbers, self.times.clone(), typed.kind());
+        let kernel = match (from, to.kind()) {
+            (from, kind) if from == kind || typed.of == Type::Null || (from, kind) == (Kind::Bool, Kind::Number) => {
+                return Ok(Typed { of: to, ..typed.clone() });
+            }
+            (_, Kind::Text) => strict(move |[cell], heap| heap.to_text(from, cell)),
+            (Kind::Text, Kind::Number) => strict(
+                #[inline(always)]
+                move |[text], heap| numbers.read(text, heap),
+            ),
+            (Kind::Text, Kind::Time) if times.is_plain() => strict(
+                #[inline(always)]
+                move |[text], heap| times.read_plain(text, heap),
+            ),
+            (Kind::Text, Kind::Time) => strict(move |[text], heap| times.read(text, heap)),
+            (Kind::Text, Kind::Bool) => strict(read_truth),
+            (_, Kind::Bool) => return Err(typed.span.mistake("this is not a condition; compare it with something")),
+            (Kind::Time, _) => {
+                let advice = "year(t) and its like give its fields, and seconds_between(a, b) a length of time";
+                return Err(typed.span.mistake(format_args!("this is a time where a number is needed\n{advice}")));
+            }
+            (_, _) => {
+                let advice = "a date goes in quotes, as '2020-01-03', and from_epoch(x) reads seconds since 1970";
+                return Err(typed.span.mistake(format_args!("this is not a time\n{advice}")));
+            }
+        };
+        self.apply(&format!("as {:?}", to.kind()), &[typed], to, &typed.span, kernel)
+    }
+
+    pub fn convert_all(&mut self, all: &[Typed], to: Type) -> Result<Vec<Typed>> {
+        all.iter().map(|typed| self.convert(typed, to)).collect()
+    }
+
+    /// The type that all can take.
+    pub fn common_type(&self, all: &[Typed]) -> Result<Type> {
+        let common = all.iter().map(|typed| typed.of).max().unwrap_or(Type::Null);
+        match all.iter().find(|typed| typed.of == Type::Bool && common != Type::Bool) {
+            Some(truth) => {
+                Err(truth.span.mistake("this is a condition where a value is needed; join conditions with `and`"))
+            }
+            None => Ok(common),
+        }
+    }
+
+    /// The type in which to put them in order. Fields beside a date in quotes are times, which text would misorder.
+    pub fn ordering_type(&self, all: &[Typed]) -> Result<Type> {
+        let is_date = |typed: &Typed| {
+            self.as_constant_text(typed).is_some_and(|text| {
+                let is_spelt_out = !text.bytes().all(|byte| byte.is_ascii_digit());
+                is_spelt_out && (Written::parse(text.as_bytes()).is_ok() || self.times.fits_a_format(text))
+            })
+        };
+        match self.common_type(all)? {
+            Type::Text if all.iter().all(|typed| typed.of <= Type::Field || is_date(typed)) => Ok(Type::Time),
+            common => Ok(common),
+        }
+    }
+
+    /// The type in which `min`, `least` and their like compare: numbers, unless something says otherwise.
+    pub fn extreme_type(&self, all: &[Typed]) -> Result<Type> {
+        self.ordering_type(all).map(|common| if common <= Type::Text { Type::Number } else { common })
+    }
+}
+
+fn read_truth([text]: [Cell; 1], heap: &mut Heap) -> Cell {
+    match heap.text(text).trim_ascii() {
+        word if word.eq_ignore_ascii_case(b"true") || word == b"1" => Cell::TRUE,
+        word if word.eq_ignore_ascii_case(b"false") || word == b"0" => Cell::FALSE,
+        _ => heap.fault("is neither true nor false; compare it with something", text),
+    }
+}

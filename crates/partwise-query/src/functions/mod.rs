@@ -1,0 +1,152 @@
+//! The functions and operators. Each function is one line of [`FUNCTIONS`], which also gives its help.
+
+mod call;
+mod logic;
+mod lookup;
+mod number;
+mod route;
+mod text;
+mod time;
+
+use std::fmt::Write;
+
+pub use call::Call;
+pub use logic::coalesce;
+pub use number::{arithmetic, checked, trimmed};
+use partwise_io::Result;
+pub use route::{hashed_part, numbered_part};
+
+use crate::builder::{Type, Typed};
+use crate::value::Rounding;
+
+type Bind = fn(Call) -> Result<Typed>;
+
+pub struct Function {
+    /// Such as `round(x, [places])`: brackets mark what may be left out, and `...` any number more.
+    pub usage: &'static str,
+    pub help: &'static str,
+    /// `None` for an aggregate, which a group binds.
+    pub bind: Option<Bind>,
+}
+
+const fn row(usage: &'static str, help: &'static str, bind: Bind) -> Function {
+    Function { usage, help, bind: Some(bind) }
+}
+
+const fn aggregate(usage: &'static str, help: &'static str) -> Function {
+    Function { usage, help, bind: None }
+}
+
+#[rustfmt::skip]
+const FUNCTIONS: [(&str, &[Function]); 6] = [
+    ("Aggregates", &[
+        aggregate("count(x)", "Values that are not null; also count(*) and count(distinct x)"),
+        aggregate("sum(x)", "The exact total"),
+        aggregate("avg(x)", "The mean, to 12 places"),
+        aggregate("min(x)", "The least: a number, unless x is a time or text(x)"),
+        aggregate("max(x)", "The greatest, likewise"),
+        aggregate("first(x)", "The first value in the input that is not null"),
+        aggregate("last(x)", "The last, likewise"),
+        aggregate("string_agg(x, [separator])", "Values joined in input order, or with `order by ...` after the separator"),
+    ]),
+    ("Any type", &[
+        row("number(x)", "x read as a number", |call| stated(call, Type::Number)),
+        row("time(x)", "x read as a time", |call| stated(call, Type::Time)),
+        row("text(x)", "x as text, compared by its bytes", |call| stated(call, Type::StatedText)),
+        row("coalesce(x, ...)", "The first that is not null", logic::coalesce),
+        row("nullif(x, y)", "Null where x equals y, else x", logic::nullif),
+    ]),
+    ("Text", &[
+        row("substr(x, start, [length])", "Characters counted from 1, or from -1 at the end", text::substr),
+        row("left(x, n)", "The first n characters", text::left),
+        row("right(x, n)", "The last n characters", text::right),
+        row("length(x)", "The number of characters", text::length),
+        row("lower(x)", "In lower case", |call| text::recase(call, <[u8]>::make_ascii_lowercase, str::to_lowercase)),
+        row("upper(x)", "In upper case", |call| text::recase(call, <[u8]>::make_ascii_uppercase, str::to_uppercase)),
+        row("trim(x, [characters])", "Without outer blanks, or those characters", text::trim),
+        row("replace(x, old, new)", "With every `old` replaced", text::replace),
+        row("split_part(x, separator, n)", "The nth piece, from 1, or from -1 at the end", text::split_part),
+        row("starts_with(x, prefix)", "Whether x starts so", text::starts_with),
+        row("contains(x, text)", "Whether x holds that text", text::contains),
+        row("regexp_extract(x, pattern, [group])", "The first match, or that group of it; null if there is none", text::regexp_extract),
+    ]),
+    ("Numbers", &[
+        row("abs(x)", "Without its sign", number::abs),
+        row("round(x, [places])", "Rounded half away from zero", |call| number::round(call, Rounding::HalfAwayFromZero)),
+        row("floor(x)", "Rounded down to an integer", |call| number::round(call, Rounding::Down)),
+        row("ceil(x)", "Rounded up to an integer", |call| number::round(call, Rounding::Up)),
+        row("least(x, ...)", "The least that is not null", |call| logic::extreme(call, std::cmp::Ordering::Less)),
+        row("greatest(x, ...)", "The greatest that is not null", |call| logic::extreme(call, std::cmp::Ordering::Greater)),
+    ]),
+    ("Times", &[
+        row("year(t)", "Such as 2020", |call| time::field(call, |time| time.date().0.into())),
+        row("month(t)", "1 to 12", |call| time::field(call, |time| time.date().1.into())),
+        row("day(t)", "1 to 31", |call| time::field(call, |time| time.date().2.into())),
+        row("hour(t)", "0 to 23", |call| time::field(call, |time| (time.clock() / 3600).into())),
+        row("weekday(t)", "1 for Monday to 7 for Sunday", |call| time::field(call, |time| (time.days() + 3).rem_euclid(7) + 1)),
+        row("year_month(t)", "Such as 2020-01", time::year_month),
+        row("strftime(t, format)", "t written in a format such as '%Y-%m-%d'", time::strftime),
+        row("from_epoch(x)", "The time x seconds after 1970", |call| time::from_epoch(call, 0)),
+        row("from_epoch_ms(x)", "The time x milliseconds after 1970", |call| time::from_epoch(call, 3)),
+        row("duration(x)", "The seconds in a length such as 30:00:00", time::duration),
+        row("seconds_between(a, b)", "Whole seconds elapsed from a to b", time::between::<1>),
+        row("minutes_between(a, b)", "Whole minutes elapsed", time::between::<60>),
+        row("hours_between(a, b)", "Whole hours elapsed", time::between::<3600>),
+        row("days_between(a, b)", "Whole spans of 24 hours elapsed", time::between::<86_400>),
+    ]),
+    ("Routing", &[
+        row("which_prefix(x, prefix, ...)", "The place, from 1, of the longest prefix that x has; else 0", route::which_prefix),
+        row("bucket(x, limit, ...)", "How many limits are <= x", route::bucket),
+        row("hash(x)", "Hadoop's hash of x as text, without its sign bit", route::hash),
+        row("lookup(table, x)", "The second column of that file where the first equals x; else null", |call| lookup::lookup(call, false)),
+        row("lookup_prefix(table, x)", "The same, where the first is the longest prefix of x", |call| lookup::lookup(call, true)),
+    ]),
+];
+
+impl Function {
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        FUNCTIONS.iter().flat_map(|(_, functions)| *functions)
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.usage.split('(').next().unwrap_or_default()
+    }
+
+    pub fn takes(&self, count: usize) -> bool {
+        let (listed, is_open) = (self.usage.split(',').count(), self.usage.contains("..."));
+        count >= listed - self.usage.matches('[').count() - usize::from(is_open) && (is_open || count <= listed)
+    }
+}
+
+/// Every function with its help, under headings.
+pub fn function_help() -> String {
+    let mut help = String::new();
+    for (heading, functions) in FUNCTIONS {
+        _ = writeln!(help, "\n{heading}:");
+        let width = functions.iter().map(|function| function.usage.len()).max().unwrap_or(0);
+        functions.iter().for_each(|function| _ = writeln!(help, "  {:width$}  {}", function.usage, function.help));
+    }
+    help
+}
+
+/// `call.name` is an operator as the parser names it.
+pub fn operator(call: Call) -> Result<Typed> {
+    match call.name {
+        "and" | "or" => logic::connect(call),
+        "not" => logic::not(call),
+        "case" => logic::case(call),
+        "is null" => logic::is_null(call),
+        "in" => logic::is_in(call),
+        "between" => logic::between(call),
+        "=" | "!=" | "<" | "<=" | ">" | ">=" => logic::compare(call),
+        "like" => text::like(call),
+        "||" => text::concatenate(call),
+        "number" => stated(call, Type::Number),
+        "negate" => number::negate(call),
+        _ => number::arithmetic(call),
+    }
+}
+
+fn stated(call: Call, to: Type) -> Result<Typed> {
+    Ok(Typed { span: call.span, ..call.builder.convert(&call.args[0], to)? })
+}

@@ -1,0 +1,164 @@
+//! The map side of `group`: combines rows in a table, which becomes a run when memory is short or the input ends.
+//!
+//! A group's folds are the value of its own key. Each value of a list follows, under that key, the list's index, and
+//! whatever tells the value from the others.
+
+use partwise_engine::key::Keys;
+use partwise_engine::{Collector, Mapper, Pair, Table};
+use partwise_io::Result;
+use partwise_io::input::Block;
+
+use super::Group;
+use super::fold::States;
+use super::scope::List;
+use crate::order::Order;
+use crate::rows::{Batch, Evaluator};
+use crate::value::{Cell, key};
+
+pub struct GroupMapper<'a> {
+    evaluator: Evaluator<'a>,
+    combiner: Combiner<'a>,
+}
+
+struct Combiner<'a> {
+    job: &'a Group,
+    /// Known from the first batch on.
+    memory: Option<usize>,
+    groups: Table,
+    states: States,
+    /// The distinct values of all groups, and the length of each one's group.
+    distinct: Table,
+    group_lens: Vec<u32>,
+    keys: Keys,
+    list_keys: Keys,
+    numbers: Vec<u32>,
+    scratch: Vec<u8>,
+}
+
+const FIRST_KEY: usize = 2;
+
+impl<'a> GroupMapper<'a> {
+    pub fn new(job: &'a Group) -> Self {
+        let (groups, distinct, group_lens, keys, list_keys, numbers, scratch) = Default::default();
+        let combiner = Combiner {
+            job,
+            memory: None,
+            groups,
+            states: job.states(),
+            distinct,
+            group_lens,
+            keys,
+            list_keys,
+            numbers,
+            scratch,
+        };
+        Self { evaluator: job.rows.evaluator(), combiner }
+    }
+}
+
+impl Mapper for GroupMapper<'_> {
+    fn map(&mut self, block: &mut Block, out: &mut Collector) -> Result {
+        self.evaluator.each_batch(block, out, |batch, out| self.combiner.add(batch, out))
+    }
+
+    fn finish(&mut self, out: &mut Collector) -> Result {
+        self.combiner.seal(out)
+    }
+}
+
+impl Combiner<'_> {
+    fn add(&mut self, mut batch: Batch, out: &mut Collector) -> Result {
+        self.make_keys(&batch);
+        if out.is_tallying() {
+            self.keys.iter().for_each(|key| out.tally(key));
+        }
+        let known = self.groups.len();
+        self.groups.number(&self.keys, &mut self.numbers);
+        out.check_parts(&self.groups, known)?;
+        self.states.grow(self.groups.len());
+
+        let (job, position) = (self.job, |at: usize| batch.block.position(batch.rows[at]));
+        let mut result = FIRST_KEY + job.keys.len();
+        for fold in 0..job.aggregates.folds.len() {
+            self.states.add_column(fold, &self.numbers, batch.frame.result(result), position, batch.heap)?;
+            result += 1;
+        }
+        for (index, list) in (0..).zip(&job.aggregates.lists) {
+            self.add_to_list(index, list, result, &mut batch, out)?;
+            result += list.results().count();
+        }
+
+        let memory = *self.memory.get_or_insert_with(|| out.share_memory());
+        if self.groups.memory() + self.states.memory() + self.distinct.memory() + size_of_val(&self.group_lens[..])
+            > memory
+        {
+            self.seal(out)?;
+        }
+        Ok(())
+    }
+
+    fn make_keys(&mut self, Batch { frame, heap, .. }: &Batch) {
+        let Self { job, keys, scratch, .. } = self;
+        let columns: Vec<_> =
+            (FIRST_KEY..).zip(&job.keys).map(|(result, &kind)| (kind, frame.result(result))).collect();
+        keys.clear();
+        for (at, (&part, &order)) in frame.result(0).iter().zip(frame.result(1)).enumerate() {
+            job.route.put([part, order], heap, &mut keys.bytes, scratch);
+            for &(kind, column) in &columns {
+                key::put_whole(kind, column[at], heap, &mut keys.bytes);
+            }
+            keys.end();
+        }
+    }
+
+    fn add_to_list(&mut self, index: u8, list: &List, result: usize, batch: &mut Batch, out: &mut Collector) -> Result {
+        let Batch { rows, frame, heap, block } = batch;
+        let values = || {
+            frame
+                .result(result)
+                .iter()
+                .zip(self.keys.iter())
+                .enumerate()
+                .filter(|(_, (value, _))| **value != Cell::NULL)
+        };
+        let keys = &mut self.list_keys;
+        keys.clear();
+        match list {
+            List::Distinct(typed) => {
+                for (_, (&value, group)) in values() {
+                    keys.bytes.extend_from_slice(group);
+                    keys.bytes.push(index);
+                    key::put(typed.kind(), value, heap, &mut keys.bytes);
+                    keys.end();
+                }
+                self.distinct.number(keys, &mut self.numbers);
+                self.group_lens.resize(self.distinct.len(), 0);
+                values()
+                    .zip(&self.numbers)
+                    .for_each(|((_, (_, group)), &number)| self.group_lens[number as usize] = group.len() as u32);
+            }
+            List::Joined { order, .. } => {
+                let (order, key) = (order.columns(frame, result + 1), &mut keys.bytes);
+                for (at, (&value, group)) in values() {
+                    group.clone_into(key);
+                    key.push(index);
+                    Order::put(&order, at, heap, key);
+                    key.extend_from_slice(&block.position(rows[at]).to_be_bytes());
+                    out.push(Pair { key, group_len: group.len(), value: heap.text(value) })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn seal(&mut self, out: &mut Collector) -> Result {
+        out.seal_table(&mut self.groups, |group, key, value| {
+            self.states.write(group, value);
+            Ok(key.len())
+        })?;
+        out.seal_table(&mut self.distinct, |number, _, _| Ok(self.group_lens[number] as usize))?;
+        self.states.clear();
+        self.group_lens.clear();
+        Ok(())
+    }
+}

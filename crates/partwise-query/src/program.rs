@@ -1,0 +1,134 @@
+//! Bound expressions as steps that each fill a column for a whole batch.
+
+use partwise_engine::BATCH;
+use partwise_io::quoted;
+
+use crate::kernel::{Args, Kernel};
+use crate::syntax::Span;
+use crate::value::{Cell, Heap, Value};
+
+/// A column that the program's owner fills.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    /// Of a row: the job's column with this index.
+    Field(usize),
+    /// Of a group.
+    Key(usize),
+    Fold(usize),
+    List(usize),
+}
+
+#[derive(Clone)]
+pub enum Op {
+    Input(Input),
+    Constant(Value),
+    /// A kernel, and the earlier steps that it reads.
+    Apply(Kernel, Vec<usize>),
+}
+
+#[derive(Clone)]
+pub struct Step {
+    pub op: Op,
+    pub span: Span,
+}
+
+pub struct Program {
+    steps: Vec<Step>,
+    results: Vec<usize>,
+}
+
+/// One thread's columns for a program.
+pub struct Frame<'a> {
+    program: &'a Program,
+    columns: Vec<Vec<Cell>>,
+    len: usize,
+}
+
+impl Program {
+    /// Takes from `steps` only those that `results` need.
+    pub fn new(steps: &[Step], results: &[usize]) -> Self {
+        let mut is_needed = vec![false; steps.len()];
+        results.iter().for_each(|&step| is_needed[step] = true);
+        for (at, step) in steps.iter().enumerate().rev() {
+            if let (true, Op::Apply(_, args)) = (is_needed[at], &step.op) {
+                args.iter().for_each(|&arg| is_needed[arg] = true);
+            }
+        }
+        let (mut kept, mut places) = (Vec::new(), vec![0; steps.len()]);
+        for (at, step) in steps.iter().enumerate().filter(|(at, _)| is_needed[*at]) {
+            places[at] = kept.len();
+            if let Op::Apply(_, args) = &mut kept.push_mut(step.clone()).op {
+                args.iter_mut().for_each(|arg| *arg = places[*arg]);
+            }
+        }
+        Self { steps: kept, results: results.iter().map(|&step| places[step]).collect() }
+    }
+
+    pub fn span_of_step(&self, step: usize) -> Option<&Span> {
+        self.steps.get(step).map(|step| &step.span)
+    }
+
+    pub fn frame(&self) -> Frame<'_> {
+        Frame { program: self, columns: vec![Vec::new(); self.steps.len()], len: 0 }
+    }
+}
+
+impl Frame<'_> {
+    /// Lets `fill` set each input's column to `len` cells, at most [`BATCH`].
+    pub fn load(&mut self, len: usize, mut fill: impl FnMut(Input, &mut [Cell])) {
+        debug_assert!(len <= BATCH);
+        self.len = len;
+        for (step, column) in self.program.steps.iter().zip(&mut self.columns) {
+            if column.len() < len {
+                column.resize(len, column.first().copied().unwrap_or_default());
+            }
+            if let Op::Input(input) = step.op {
+                fill(input, &mut column[..len]);
+            }
+        }
+    }
+
+    pub fn run(&mut self, heap: &mut Heap) {
+        for (at, step) in self.program.steps.iter().enumerate() {
+            let (earlier, [column, ..]) = self.columns.split_at_mut(at) else { break };
+            match &step.op {
+                Op::Input(_) => {}
+                Op::Constant(value) => {
+                    let cell = heap.put(value);
+                    if column.first() != Some(&cell) {
+                        column.fill(cell);
+                    }
+                }
+                Op::Apply(kernel, args) => {
+                    let faults = heap.faults.len();
+                    kernel(Args { columns: earlier, indexes: args, len: self.len }, heap, &mut column[..self.len]);
+                    heap.faults[faults..].iter_mut().for_each(|fault| fault.step = at);
+                }
+            }
+        }
+    }
+
+    /// The column of the result with this index.
+    #[inline(always)]
+    pub fn result(&self, index: usize) -> &[Cell] {
+        &self.columns[self.program.results[index]][..self.len]
+    }
+
+    /// What is wrong with a row, if a fault reached one of its results.
+    pub fn fault(&self, row: usize, heap: &Heap) -> Option<String> {
+        let fault = self.program.results.iter().find_map(|&step| heap.fault_in(self.columns[step][row]))?;
+        let Step { op, span } = &self.program.steps[fault.step];
+        let reads_field = |arg: usize| {
+            let arg = &self.program.steps[arg];
+            matches!(arg.op, Op::Input(Input::Field(_))) && arg.span.text().eq_ignore_ascii_case(span.text())
+        };
+        let place = match op {
+            Op::Apply(_, args) if args.len() == 1 && reads_field(args[0]) => format!("column {}", span.text()),
+            _ => format!("`{}` in {}", span.text(), span.option()),
+        };
+        Some(match fault.text {
+            Cell::NULL => format!("{place} {}", fault.problem),
+            text => format!("{place}: {} {}", quoted(heap.text(text)), fault.problem),
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! A stretch of what the user typed, and the message that points at it.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use partwise_io::{Error, ErrorKind};
+
+#[derive(Clone, Debug)]
+pub struct Span {
+    option: &'static str,
+    typed: Arc<str>,
+    pub(super) range: Range<usize>,
+}
+
+impl Span {
+    /// All that was given to `option`.
+    pub fn new(option: &'static str, typed: &str) -> Self {
+        Self { option, typed: typed.into(), range: 0..typed.len() }
+    }
+
+    /// Another stretch of the same option.
+    pub(super) fn at(&self, range: Range<usize>) -> Self {
+        Self { range, ..self.clone() }
+    }
+
+    pub fn to(&self, last: &Self) -> Self {
+        self.at(self.range.start..last.range.end)
+    }
+
+    pub fn text(&self) -> &str {
+        &self.typed[self.range.clone()]
+    }
+
+    pub fn option(&self) -> &'static str {
+        self.option
+    }
+
+    pub fn mistake(&self, problem: impl Display) -> Error {
+        self.point_out(ErrorKind::Usage, problem)
+    }
+
+    /// The problem's first line, a caret under this stretch, and then its other lines.
+    pub fn point_out(&self, kind: ErrorKind, problem: impl Display) -> Error {
+        let problem = problem.to_string();
+        let (title, advice) = problem.split_at(problem.find('\n').unwrap_or(problem.len()));
+        let snippet = Snippet::source(&*self.typed).path(self.option).line_numbering(self.typed.contains('\n'));
+        let snippet = snippet.annotation(AnnotationKind::Primary.span(self.range.clone()));
+        let report = [Level::ERROR.no_name().primary_title(title).element(snippet)];
+        Error::new(kind, Renderer::plain().render(&report) + advice)
+    }
+}

@@ -1,0 +1,79 @@
+//! What the output's name says of its format and compression, and the names that parts get when it says nothing.
+
+use std::path::{Path, PathBuf};
+
+use partwise_engine::Parts;
+use partwise_io::compress::Codec;
+use partwise_io::output::{JobEntry, Template};
+use partwise_io::{Error, Format, Result};
+
+use crate::options::CommonArgs;
+use crate::route::Route;
+
+pub struct Target {
+    pub is_stdout: bool,
+    /// By the extension.
+    pub format: Option<Format>,
+    pub codec: Option<Codec>,
+    name: Option<String>,
+    /// Of a folder.
+    parts: Option<Parts>,
+}
+
+impl CommonArgs {
+    /// `None` for stdout.
+    pub fn output(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|output| output.as_os_str() != "-")
+    }
+}
+
+impl Target {
+    pub fn new(args: &CommonArgs, route: &Route) -> Result<Self> {
+        let file = args.name.as_ref().map(PathBuf::from).or(args.output().map(PathBuf::from)).unwrap_or_default();
+        let named_codec = Codec::of(&file);
+        if named_codec.zip(args.compress).is_some_and(|(named, given)| named != given) {
+            return Err(Error::usage(format_args!("--compress does not fit the extension of {}", file.display())));
+        }
+        args.name.as_deref().map(Template::new).transpose()?;
+        Ok(Self {
+            is_stdout: args.output().is_none(),
+            format: Format::of(&file),
+            codec: named_codec.or(args.compress),
+            name: args.name.clone(),
+            parts: route.is_routed.then_some(route.parts),
+        })
+    }
+
+    /// Refuses a format that can be only a file.
+    pub fn check(&self, format: Option<Format>) -> Result {
+        match format.filter(|format| format.is_table() && self.is_stdout) {
+            Some(format) => {
+                Err(Error::usage(format_args!("{} cannot go to stdout; name the output with -o", format.extension())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// `None` if the output is one file. Numbered parts have no extension, as in Hadoop, unless a reader needs it.
+    pub fn names(&self, format: Option<Format>, extension: &str) -> Result<Option<Template>> {
+        let mut name = match (self.name.clone(), self.parts, format) {
+            (_, None, _) => return Ok(None),
+            (Some(name), _, _) => name,
+            (None, Some(Parts::Named), _) => format!("{{part}}.{extension}"),
+            (None, _, None | Some(Format::Csv | Format::Tsv)) => "part-r-{part}".into(),
+            (None, _, Some(format)) => format!("part-r-{{part}}.{}", format.extension()),
+        };
+        if let Some(codec) =
+            self.codec.filter(|_| Codec::of(Path::new(&name)).is_none() && !format.is_some_and(Format::is_table))
+        {
+            name = format!("{name}.{}", codec.extension());
+        }
+        Template::new(&name).map(Some)
+    }
+
+    /// `format` is in words.
+    pub fn describe(&self, format: &str, job: &mut JobEntry) {
+        let suffix = self.codec.map(|codec| format!(", compressed as .{}", codec.extension()));
+        job.insert("format".into(), format!("{format}{}", suffix.unwrap_or_default()));
+    }
+}

@@ -1,0 +1,194 @@
+//! Reads and prints numbers.
+
+use super::cell::{Cell, Heap, Problem};
+use super::decimal::Decimal;
+
+/// How the input spells its numbers.
+#[derive(Clone, Copy, Debug)]
+pub struct NumberStyle {
+    pub point: u8,
+    pub thousands: Option<char>,
+}
+
+const ONES: u64 = u64::MAX / 255;
+
+impl NumberStyle {
+    pub const PLAIN: Self = Self { point: b'.', thousands: None };
+
+    /// Text of only blanks is null.
+    #[inline(always)]
+    pub fn read(self, text: Cell, heap: &mut Heap) -> Cell {
+        let range = text.range();
+        let window = heap.bytes.get(range.start..).and_then(<[u8]>::first_chunk);
+        match window.and_then(|window| self.read_eight(u64::from_le_bytes(*window), range.len())) {
+            Some(number) => number,
+            None => self.read_longer(text, heap),
+        }
+    }
+
+    /// Up to eight digits with perhaps a point, in the first `len` bytes of `word`, with no loop to mispredict.
+    #[inline(always)]
+    fn read_eight(self, word: u64, len: usize) -> Option<Cell> {
+        (1..=8).contains(&len).then_some(())?;
+        let (mut digits, mut scale) = ((word ^ (u64::from(b'0') * ONES)) << (64 - 8 * len), 0);
+        let others = (digits | digits.wrapping_add(0x76 * ONES)) & (0x80 * ONES);
+        if others != 0 {
+            let at = others.trailing_zeros() - 7;
+            (others.is_power_of_two() && (digits >> at) as u8 == self.point ^ b'0' && len > 1).then_some(())?;
+            let before = (1 << at) - 1;
+            (digits, scale) = ((digits & before) << 8 | digits & !before << 8, 7 - at as u8 / 8);
+        }
+        let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
+        let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
+        Some(Cell::short((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64, scale))
+    }
+
+    fn read_longer(self, text: Cell, heap: &mut Heap) -> Cell {
+        if let Some(number) = self.read_sixteen(heap.text(text)) {
+            return number;
+        }
+        match heap.str(text).trim() {
+            "" => Cell::NULL,
+            trimmed => match self.parse(trimmed) {
+                Some(number) if number.checked().is_some() => heap.put_number(Some(number)),
+                Some(_) => heap.fault("has more than 38 digits", text),
+                None => heap.fault(self.problem(trimmed), text),
+            },
+        }
+    }
+
+    /// Up to sixteen digits, with perhaps a minus and a point.
+    #[inline]
+    fn read_sixteen(self, text: &[u8]) -> Option<Cell> {
+        let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |text| (-1, text));
+        let (mut mantissa, mut point) = (0, None);
+        for (at, &byte) in (text.len() <= 16).then_some(text)?.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => mantissa = mantissa * 10 + i64::from(byte - b'0'),
+                _ if byte == self.point && point.is_none() => point = Some(at),
+                _ => return None,
+            }
+        }
+        let scale = point.map_or(0, |at| text.len() - at - 1);
+        (text.len() > usize::from(point.is_some())).then(|| Cell::short(sign * mantissa, scale as u8))
+    }
+
+    /// Any spelling. The result is not yet [`Decimal::checked`].
+    pub fn parse(self, text: &str) -> Option<Decimal> {
+        let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let is_negative = digits.starts_with(['-', '−']);
+        let digits = digits.strip_prefix(['-', '−', '+']).unwrap_or(digits);
+        let (whole, fraction) = digits.split_once(char::from(self.point)).unwrap_or((digits, ""));
+        let is_mark =
+            |c: char| self.thousands.is_some_and(|mark| c == mark || mark.is_whitespace() && c.is_whitespace());
+        // Groups of three, or India's of two before the last: under `--thousands .`, `1.5` is not fifteen.
+        if let Some((lead, last)) = whole.rsplit_once(is_mark) {
+            let mut groups = lead.split(is_mark);
+            let is_led = groups.next().is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0'));
+            (is_led && last.len() == 3 && groups.all(|group| matches!(group.len(), 2 | 3))).then_some(())?;
+        }
+        let mut mantissa = (whole.len() + fraction.len() > 0).then_some(0i128)?;
+        let mut scale = (fraction.len() as i64).saturating_sub(exponent.parse().ok()?);
+        // Zeros that pad a fraction past the limit say nothing.
+        let padding = (fraction.len() - fraction.trim_end_matches('0').len()) as i64;
+        let significant = whole.trim_start_matches('0').len() as i64 + fraction.len() as i64;
+        let dropped = (scale.max(significant) - i64::from(Decimal::DIGITS)).clamp(0, padding);
+        scale = scale.saturating_sub(dropped);
+        for c in whole.chars().filter(|&c| !is_mark(c)).chain(fraction[..fraction.len() - dropped as usize].chars()) {
+            mantissa = mantissa.saturating_mul(10).saturating_add(c.to_digit(10)?.into());
+        }
+        mantissa = mantissa.saturating_mul(10i128.saturating_pow(scale.clamp(-40, 0).unsigned_abs() as u32));
+        let most = i64::from(Decimal::DIGITS) + i64::from(mantissa != 0);
+        Some(Decimal::new(if is_negative { -mantissa } else { mantissa }, scale.clamp(0, most) as u8))
+    }
+
+    fn problem(self, text: &str) -> Problem {
+        let reads_with = |point, thousands| Self { point, thousands }.parse(text).is_some();
+        match (reads_with(b',', Some('.')) || reads_with(b',', Some(' ')), reads_with(b'.', Some(','))) {
+            _ if self.point == b',' && reads_with(b'.', None) && !reads_with(b',', Some('.')) => {
+                "is not a number, since --decimal-comma makes the comma the point"
+            }
+            (true, _) if self.point == b',' => "is not a number; to allow a mark between thousands, pass --thousands",
+            (true, true) => "is not a number; say what its comma is, with --decimal-comma or --thousands ,",
+            (true, false) if text.contains(',') => "is not a number; if its comma is the point, pass --decimal-comma",
+            _ if [',', '.', ' ', '\'']
+                .into_iter()
+                .any(|mark| reads_with(b'.', Some(mark)) || reads_with(b',', Some(mark))) =>
+            {
+                "is not a number; to allow a mark between thousands, pass --thousands"
+            }
+            _ if text.contains(':') && text.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte)) => {
+                "is not a number; duration(x) reads it as seconds"
+            }
+            _ if partwise_io::time::Written::parse(text.as_bytes()).is_ok() => {
+                "is not a number; time(x) reads it as a time"
+            }
+            _ if text.bytes().any(|byte| byte.is_ascii_digit()) => "is not a number",
+            _ => "is not a number; if it stands for no value, pass --null; if the column is text, say text(x)",
+        }
+    }
+}
+
+#[inline(always)]
+pub fn print_short(number: Cell, out: &mut Vec<u8>) {
+    let (mantissa, scale) = (number.mantissa(), usize::from(number.scale()));
+    if scale == 0 {
+        return out.extend_from_slice(itoa::Buffer::new().format(mantissa).as_bytes());
+    }
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(mantissa.unsigned_abs()).as_bytes();
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+    out.extend((mantissa < 0).then_some(b'-'));
+    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    out.push(b'.');
+    out.resize(out.len() + scale - fraction.len(), b'0');
+    out.extend_from_slice(fraction);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::value::Kind;
+
+    fn read(style: NumberStyle, text: &str) -> Option<String> {
+        let (mut heap, mut out) = (Heap::default(), Vec::new());
+        let text = heap.put_text(text.as_bytes());
+        heap.put_text(b"12345678");
+        let number = style.read(text, &mut heap);
+        heap.print(Kind::Number, number, &mut out);
+        number.is_value().then(|| String::from_utf8(out).unwrap())
+    }
+
+    #[test]
+    fn spellings() {
+        let long = "9".repeat(38);
+        for (text, expected) in
+            [("1.5e3", "1500"), (" +007.50 ", "7.50"), ("-.5", "-0.5"), ("1E-3", "0.001"), (&long, &long)]
+        {
+            assert_eq!(read(NumberStyle::PLAIN, text).as_deref(), Some(expected));
+        }
+        for text in [".", "-", "1e", "e5", "1e38", "1e-39", "NaN", "1,5", "--1", "1e99999999999", &format!("{long}0")] {
+            assert_eq!(read(NumberStyle::PLAIN, text), None, "{text}");
+        }
+        let german = NumberStyle { point: b',', thousands: Some('.') };
+        assert_eq!(read(german, "-1.200.300,5").as_deref(), Some("-1200300.5"));
+        assert_eq!(["1.5", "0.125", "1..200", "1,200.500"].map(|text| read(german, text)), [None, None, None, None]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(10_000) })]
+
+        #[test]
+        fn the_quick_readers_agree_with_the_plain_one(text in "-?[0-9]{0,9}[.,/:é]?[0-9]{0,9}[.]?|[-.0-9]{0,4}", comma: bool) {
+            let style = NumberStyle { point: if comma { b',' } else { b'.' }, thousands: None };
+            let plain = style.parse(&text).map(|number| {
+                let mut out = Vec::new();
+                number.print(&mut out);
+                String::from_utf8(out).unwrap()
+            });
+            prop_assert_eq!(read(style, &text), plain);
+        }
+    }
+}

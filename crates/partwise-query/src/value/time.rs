@@ -1,0 +1,220 @@
+//! Times: reading them in the user's formats and zone, and printing them.
+
+use std::io::Write;
+
+use jiff::civil::DateTime;
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+use partwise_io::time::{TimeProblem, Written, date_from_days};
+use partwise_io::{Error, Result, closest};
+
+use super::cell::{Cell, Heap, Problem};
+
+/// A time in the years 0 to 9999.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Time {
+    /// Seconds from 1970 to its calendar fields.
+    pub wall: i64,
+    pub nanos: u32,
+    /// Seconds east of UTC.
+    pub offset: Option<i32>,
+}
+
+const FIRST: i64 = -62_167_219_200;
+const LAST: i64 = 253_402_300_799;
+const OUT_OF_RANGE: Problem = "is a time outside the years 0 to 9999";
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+
+impl Time {
+    /// Seconds and nanoseconds since the epoch. With no offset it counts as UTC.
+    #[inline(always)]
+    pub fn instant(self) -> (i64, u32) {
+        (self.wall - i64::from(self.offset.unwrap_or(0)), self.nanos)
+    }
+
+    #[inline(always)]
+    pub fn days(self) -> i64 {
+        // Counting from the first day keeps the division unsigned.
+        ((self.wall - FIRST) as u64 / 86_400) as i64 + FIRST / 86_400
+    }
+
+    #[inline(always)]
+    pub fn date(self) -> (u16, u8, u8) {
+        date_from_days(self.days())
+    }
+
+    /// Seconds since midnight.
+    #[inline(always)]
+    pub fn clock(self) -> u32 {
+        ((self.wall - FIRST) as u64 % 86_400) as u32
+    }
+
+    pub fn civil(self) -> DateTime {
+        EPOCH.saturating_add(SignedDuration::new(self.wall, self.nanos as i32))
+    }
+
+    pub fn print(self, out: &mut Vec<u8>) {
+        _ = write!(out, "{}", self.civil());
+        match self.offset.map(|offset| (if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())) {
+            None => {}
+            Some((_, 0)) => out.push(b'Z'),
+            Some((sign, seconds)) => {
+                _ = write!(out, "{sign}{:02}:{:02}", seconds / 3600, seconds / 60 % 60);
+                if seconds % 60 != 0 {
+                    _ = write!(out, ":{:02}", seconds % 60);
+                }
+            }
+        }
+    }
+}
+
+/// How the input spells its times, and the zone that they are in.
+#[derive(Clone, Debug, Default)]
+pub struct TimeStyle {
+    formats: Vec<String>,
+    zone: Option<TimeZone>,
+}
+
+impl TimeStyle {
+    pub fn new(formats: &[String], zone: Option<&str>) -> Result<Self> {
+        // A format that cannot read back what it wrote can read nothing.
+        let example = Timestamp::constant(1_600_000_000, 0).to_zoned_datetime(TimeZone::UTC);
+        for format in formats {
+            let written = jiff::fmt::strtime::format(format, &example);
+            if let Err(cause) = written.and_then(|text| parse(format, text.as_bytes())) {
+                return Err(Error::usage(format_args!(
+                    "--date-format '{format}' cannot be used: {cause}\nit is written as for strptime, such as '%d/%m/%Y %H:%M'"
+                )));
+            }
+        }
+        Ok(Self { formats: formats.to_vec(), zone: zone.map(find_zone).transpose()? })
+    }
+
+    /// Whether [`Self::read_plain`] can stand in for [`Self::read`].
+    pub fn is_plain(&self) -> bool {
+        self.formats.is_empty() && self.zone.is_none()
+    }
+
+    pub fn fits_a_format(&self, text: &str) -> bool {
+        self.formats.iter().any(|format| parse(format, text.as_bytes()).is_ok())
+    }
+
+    #[inline(always)]
+    pub fn read_plain(&self, text: Cell, heap: &mut Heap) -> Cell {
+        match Written::parse_fixed(heap.text(text)) {
+            Some(written) => heap.put_time(Time { wall: written.wall_seconds(), nanos: 0, offset: None }),
+            None => self.read(text, heap),
+        }
+    }
+
+    /// Text of only blanks is null.
+    pub fn read(&self, text: Cell, heap: &mut Heap) -> Cell {
+        match heap.text(text).trim_ascii() {
+            [] => Cell::NULL,
+            trimmed => match self.parse(trimmed).and_then(|time| self.in_zone(time)) {
+                Ok(time) => heap.put_time(time),
+                Err(problem) => heap.fault(problem, text),
+            },
+        }
+    }
+
+    fn parse(&self, text: &[u8]) -> std::result::Result<Time, Problem> {
+        let mut has_short_year = false;
+        for time in self.formats.iter().filter_map(|format| parse(format, text).ok()) {
+            // `%Y` takes `03/01/20` for the year 20.
+            if time.wall >= FIRST && time.date().0 >= 100 {
+                return Ok(time);
+            }
+            has_short_year = true;
+        }
+        match Written::parse(text) {
+            Ok(written) => Ok(Time { wall: written.wall_seconds(), nanos: written.nanos, offset: written.offset }),
+            Err(_) if has_short_year => Err("has a year of two digits; in --date-format that is %y"),
+            Err(TimeProblem::Impossible) => Err("is a date or a time of day that does not exist"),
+            Err(_) if !self.formats.is_empty() => Err("fits no --date-format, or is a date that does not exist"),
+            Err(_) if text.iter().all(u8::is_ascii_digit) => Err(
+                "is not a time; if it counts from 1970, say from_epoch(x) or from_epoch_ms(x), or else pass --date-format",
+            ),
+            Err(_) => Err(
+                "is not a time with its year first; say how it is written with --date-format, such as '%d/%m/%Y %H:%M'",
+            ),
+        }
+    }
+
+    /// The same instant with the zone's calendar fields.
+    pub fn in_zone(&self, time: Time) -> std::result::Result<Time, Problem> {
+        let is_in_range = |time: &Time| (FIRST..=LAST).contains(&time.wall);
+        let time = Some(time).filter(is_in_range).ok_or(OUT_OF_RANGE)?;
+        let Some(zone) = &self.zone else { return Ok(time) };
+        if time.offset.is_some() {
+            let (seconds, nanos) = time.instant();
+            let offset = zone.to_offset(nearest_timestamp(seconds)).seconds();
+            let moved = Time { wall: seconds + i64::from(offset), nanos, offset: Some(offset) };
+            return Some(moved).filter(is_in_range).ok_or(OUT_OF_RANGE);
+        }
+        match zone.to_ambiguous_timestamp(time.civil()).offset() {
+            AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
+                Ok(Time { offset: Some(offset.seconds()), ..time })
+            }
+            _ => Err("is a local time that a clock change in --tz skips"),
+        }
+    }
+
+    /// For `strftime`. A time with no offset counts as UTC.
+    pub fn broken_down(&self, time: Time) -> BrokenDownTime {
+        let offset = Offset::from_seconds(time.offset.unwrap_or(0)).unwrap_or(Offset::UTC);
+        let zone = self.zone.clone().unwrap_or(TimeZone::fixed(offset));
+        match Timestamp::new(time.instant().0, time.nanos as i32) {
+            Ok(instant) => (&instant.to_zoned_datetime(zone)).into(),
+            Err(_) => time.civil().into(),
+        }
+    }
+}
+
+/// Timestamps stop a day short of the year 10000, and exports often use its last second for "never".
+fn nearest_timestamp(seconds: i64) -> Timestamp {
+    Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX)
+}
+
+fn parse(format: &str, text: &[u8]) -> std::result::Result<Time, jiff::Error> {
+    let mut fields = BrokenDownTime::parse(format, text)?;
+    if let Some(instant) = fields.timestamp() {
+        return Ok(Time {
+            wall: instant.as_second(),
+            nanos: instant.subsec_nanosecond().unsigned_abs(),
+            offset: Some(0),
+        });
+    }
+    if fields.month().is_some() && fields.day().is_none() {
+        fields.set_day(Some(1))?;
+    }
+    let civil = if fields.iana_time_zone().is_some() {
+        let zoned = fields.to_zoned_datetime()?;
+        fields.set_offset(Some(zoned.offset()));
+        zoned.datetime()
+    } else {
+        fields.to_datetime()?
+    };
+    let nanos = civil.subsec_nanosecond();
+    let wall = (civil.duration_since(EPOCH) - SignedDuration::from_nanos(nanos.into())).as_secs();
+    Ok(Time { wall, nanos: nanos as u32, offset: fields.offset().map(Offset::seconds) })
+}
+
+fn find_zone(name: &str) -> Result<TimeZone> {
+    let zones = jiff::tz::TimeZoneDatabase::bundled();
+    let fixed = || {
+        jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok().filter(|_| name.starts_with(['+', '-']))
+    };
+    zones.get(name).ok().filter(|zone| !zone.is_unknown()).or_else(fixed).ok_or_else(|| {
+        let names: Vec<_> = zones.available().map(|name| name.to_string()).collect();
+        let city = names
+            .iter()
+            .map(String::as_str)
+            .find(|known| known.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(name)));
+        let example = city.or_else(|| closest(name, names.iter().map(String::as_str))).unwrap_or("Asia/Shanghai");
+        Error::usage(format_args!(
+            "--tz '{name}' is not a time zone; give a name such as {example}, or an offset such as +08:00"
+        ))
+    })
+}
