@@ -19,7 +19,6 @@ pub struct Decimal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
     HalfAwayFromZero,
-    TowardZero,
     Down,
     Up,
 }
@@ -37,7 +36,6 @@ fn divide(dividend: I256, divisor: I256, rounding: Rounding) -> I256 {
     let sign = remainder.signum() * divisor.signum();
     let goes_away = match rounding {
         Rounding::HalfAwayFromZero => remainder.abs() >= divisor.abs() - remainder.abs(),
-        Rounding::TowardZero => false,
         Rounding::Down => sign < 0,
         Rounding::Up => sign > 0,
     };
