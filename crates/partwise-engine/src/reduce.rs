@@ -72,6 +72,11 @@ fn reduce_once(shuffle: &Shuffle, reduction: &Reduction, reordered: Option<&Shuf
     let runs = shuffle.take_runs()?;
     let cuts = reduction.cuts.clone().unwrap_or_else(|| shuffle.cuts());
     let is_by_part = reduction.plan.flow == Flow::ReduceWholeParts;
+    for part in reduction.plan.expected.iter().filter(|_| is_by_part) {
+        let mut prefix = Vec::new();
+        Parts::put_name(&mut prefix, &[], &part.to_string());
+        shuffle.add_name(&prefix)?;
+    }
     let mut tasks = if is_by_part { part_tasks(shuffle, cuts) } else { even_tasks(shuffle, &runs, cuts) };
     tasks.retain(|task| task.part.as_ref().is_none_or(|part| reduction.share.has(part)));
     let Reduction { files, lead, .. } = *reduction;
@@ -113,7 +118,10 @@ fn reduce_task(task: &Task, runs: &[Run], shuffle: &Shuffle, reducer: &mut dyn R
     let mut pairs = Merge::new(runs, &task.range, &shuffle.spill)?;
     if let Some(part) = &task.part {
         out.begin_part(part, &[]);
-        reducer.reduce(part, &mut pairs, out)?;
+        // A reducer may write a header for an empty part, which would then replace the stored one.
+        if pairs.peek().is_some() || !shuffle.is_update {
+            reducer.reduce(part, &mut pairs, out)?;
+        }
         return out.end_range();
     }
     while let Some(pair) = pairs.peek() {

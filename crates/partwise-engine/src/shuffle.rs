@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use partwise_io::output::Replace;
 use partwise_io::{Error, Result, Watch, lock, quoted};
 
 use crate::merge::{KeyRange, Merge};
@@ -19,6 +20,8 @@ pub struct Shuffle {
     pub top: Option<u64>,
     pub budget: Budget,
     pub(crate) max_parts: usize,
+    /// The job replaces only the parts that it has pairs for.
+    pub(crate) is_update: bool,
     pub(crate) watch: Arc<Watch>,
     pub(crate) spill: Arc<Spill>,
     runs: Mutex<Vec<Run>>,
@@ -40,7 +43,8 @@ impl Shuffle {
     pub fn new(parts: Parts, top: Option<u64>, settings: &Settings) -> Self {
         let budget = settings.budget();
         let spill = Spill::new(settings.temp_dir.clone(), budget.kept_runs, budget.threads);
-        Self::with(parts, top, budget, settings.max_parts, settings.watch.clone(), spill.into())
+        let shuffle = Self::with(parts, top, budget, settings.max_parts, settings.watch.clone(), spill.into());
+        Self { is_update: settings.replace == Replace::Update, ..shuffle }
     }
 
     /// Another shuffle within the same memory and spill files.
@@ -58,7 +62,7 @@ impl Shuffle {
     ) -> Self {
         let sample = if let Parts::Ranges(count @ 2..) = parts { Some(Sample::new(count).into()) } else { None };
         let (runs, bytes, names) = Default::default();
-        Self { parts, top, budget, max_parts, watch, spill, runs, bytes, names, sample }
+        Self { parts, top, budget, max_parts, is_update: false, watch, spill, runs, bytes, names, sample }
     }
 
     pub fn run(&self) -> RunWriter<'_> {
