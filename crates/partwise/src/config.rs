@@ -54,7 +54,7 @@ impl Config {
         self
     }
 
-    /// Replaces the parts that this run writes lines to, and keeps the others.
+    /// Replaces the parts that this run has pairs and lines for, and keeps the others.
     pub fn update(mut self) -> Self {
         self.settings.replace = Replace::Update;
         self

@@ -158,9 +158,10 @@ impl Sealed for Lines {
 
 /// The reader's advice names the command's options. This says what stands for them in a program.
 pub(crate) fn translate_advice(error: Error) -> Error {
-    const METHODS: [(&str, &str, &str); 10] = [
+    const METHODS: [(&str, &str, &str); 11] = [
         ("pass --header", "--header", "Csv::with_header"),
         ("with --columns", "--columns", "Csv::headless"),
+        ("--name '", "--name", "the path given to partition_by_name"),
         ("pass -d", "-d", "Csv::delimiter"),
         ("check -d", "-d", "Csv::delimiter"),
         ("pass --ragged", "--ragged", "Csv::ragged"),

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -51,6 +52,13 @@ impl Job {
         self
     }
 
+    /// Names the local files besides the input that the job's code reads, such as a lookup table. They are shipped to
+    /// a cluster's tasks, and an output that holds one is never replaced. Open each through [`side_file`].
+    pub fn side_files(mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.0.plan.side_files.extend(paths.into_iter().map(Into::into));
+        self
+    }
+
     /// Runs the job as a program: `PROGRAM [OPTIONS] INPUT... OUTPUT`. Its `--help` lists the options.
     ///
     /// This reads the process's arguments, takes over Ctrl-C and prints progress and errors, so it belongs in `main`.
@@ -73,6 +81,8 @@ impl Job {
     }
 
     /// Runs the job on this machine. It prints nothing and handles no signal, and several jobs may run at once.
+    ///
+    /// A panic in the job's code becomes an error, after the process's panic hook has seen it.
     pub fn run(&self, config: &Config) -> Result<Report, Error> {
         let run = || {
             self.0.check()?;
@@ -98,6 +108,17 @@ impl Job {
         };
         run().map_err(Error)
     }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("rule", &self.0.rule).finish_non_exhaustive()
+    }
+}
+
+/// Where to open one of [`Job::side_files`]: at `path`, or in a cluster's task, at its shipped copy.
+pub fn side_file(path: impl AsRef<Path>) -> PathBuf {
+    partwise_launch::side_file(path)
 }
 
 /// Runs a MapReduce job, and writes a file for each part
@@ -136,7 +157,13 @@ impl Definition {
             _ if parts.count() == Some(0) => "a job needs at least one part; for no reducers, call map_only",
             (Parts::Ranges(_), Flow::Copy) => "a map-only job does not sort, so it cannot be partitioned by range",
             _ if *parts != Parts::Named && !expected.is_empty() => "expect_parts needs partition_by_name",
-            _ => return self.reading.mistake.clone().map_or_else(|| self.names().map(drop), Err),
+            _ => {
+                return self
+                    .reading
+                    .mistake
+                    .clone()
+                    .map_or_else(|| self.names().map(drop).map_err(translate_advice), Err);
+            }
         };
         Err(partwise_io::Error::usage(problem))
     }

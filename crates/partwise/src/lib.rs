@@ -63,7 +63,7 @@ pub use config::Config;
 pub use emit::Emit;
 pub use error::{Error, ErrorKind, Result};
 pub use input::{Csv, Input, Lines};
-pub use job::{Compression, Job};
+pub use job::{Compression, Job, side_file};
 pub use key::{Key, hash};
 pub use map::Mapper;
 pub use output::Output;
@@ -76,3 +76,7 @@ pub use value::Value;
 #[cfg(doctest)]
 #[doc = include_str!("../library.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

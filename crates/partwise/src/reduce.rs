@@ -16,7 +16,7 @@ use crate::{Key, Output, Part, Result, Value, key, value};
 /// Each part gets a fresh clone, which sees all the part's groups in key order. An error from any method fails the job.
 #[diagnostic::on_unimplemented(note = "for a closure, call `reduce` or `finish` rather than `reducer`")]
 pub trait Reducer<K: Key, V>: Send + Sync + 'static {
-    /// Called before the part's first group, even if it has none.
+    /// Called before the part's first group, even if it has none. An update passes over a part that has none.
     fn setup(&mut self, _part: &Part, _out: &mut Output) -> Result {
         Ok(())
     }
