@@ -105,7 +105,7 @@ pub fn row_start(rest: Sequential, dialect: Dialect, max_row_bytes: usize) -> io
         last_end: u64,
     }
     let (mut at, len) = (rest.range.start, rest.range.end);
-    let mut input = rest.buffered();
+    let mut input = io::BufReader::with_capacity(max_row_bytes.clamp(STEP as usize, 2 << 20), rest);
     loop {
         let bytes = input.fill_buf()?;
         let found = memchr2(b'\n', b'\r', bytes);
