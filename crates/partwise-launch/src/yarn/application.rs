@@ -179,6 +179,7 @@ impl Log {
     fn read(&mut self, line: &str, watch: &Watch) {
         let after = |marker: &str| line.split_once(marker).map(|(_, rest)| rest.trim());
         let is_logged = line.contains(" INFO ") || line.contains(" WARN ");
+        let is_detail = line.is_empty() || line.starts_with(char::is_whitespace) || line.starts_with("packageJobJar:");
         if let Some(attempt) = self.failed.take().filter(|_| !is_logged) {
             watch.note(format!("{attempt} failed: {}", line.trim()));
             self.add_trouble(line);
@@ -191,7 +192,10 @@ impl Log {
         } else if let Some(address) = after("The url to track the job: ") {
             watch.note(format!("track it at {address}"));
         } else if let Some((map, reduce)) = after(":  map ").and_then(percentages) {
-            show_progress(map, reduce, watch);
+            // Hadoop calls a failed job complete too.
+            if reduce < 100 {
+                show_progress(map, reduce, watch);
+            }
         } else if let Some(attempt) = after("Task Id : ").and_then(|rest| rest.strip_suffix(", Status : FAILED")) {
             self.failed = Some(attempt.into());
         } else if let Some(millis) = after("by all map tasks (ms)=").or(after("by all reduce tasks (ms)=")) {
@@ -201,7 +205,7 @@ impl Log {
             self.add_trouble(state.trim_end_matches(" due to: NA"));
         } else if line.ends_with(" completed successfully") {
             self.has_ended = true;
-        } else if !is_logged && !self.has_ended && !line.starts_with(char::is_whitespace) && !line.is_empty() {
+        } else if !is_logged && !is_detail && !self.has_ended {
             self.add_trouble(line);
         }
     }

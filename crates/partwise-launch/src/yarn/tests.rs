@@ -10,6 +10,7 @@ use partwise_engine::{
     execute, hash, key,
 };
 use partwise_io::Result;
+use partwise_io::compress::Codec;
 use partwise_io::input::{self, Block, Column, Header, Layout, ReadOptions, Reader, Source};
 use partwise_io::output::{Encoder, Template};
 use partwise_io::store::Location;
@@ -219,11 +220,26 @@ fn too_many_names_are_refused_though_no_task_sees_them_all() {
 
 #[test]
 fn sampled_ranges_are_even_on_sorted_input() {
-    let rows: String = (0..20_000).map(|row| format!("{row:05},x\n")).collect();
+    let rows: String = (0..20_000).map(|row| format!("{row:05},{:600}\n", "x")).collect();
     let scene = Scene::new(&[format!("key,note\n{rows}")]);
-    let report = scene.in_tasks(&Sort::new(Parts::Ranges(5), Flow::Reduce), 50_000, None).unwrap();
+    let report = scene.in_tasks(&Sort::new(Parts::Ranges(5), Flow::Reduce), 3_000_000, None).unwrap();
     assert!(report.files.iter().all(|file| (3400..4600).contains(&file.rows)), "{:?}", report.files);
-    assert_eq!(scene.whole("tasks", 5), rows);
+    assert!(scene.whole("tasks", 5) == rows);
+}
+
+#[test]
+fn compressed_files_are_sampled_and_read_whole() {
+    let scene = Scene::new(&[]);
+    for file in 0..4 {
+        let rows: String = (0..5000).map(|row| format!("{},x\n", (row * 4 + file) * 7919 % 20_000)).collect();
+        let bytes = Codec::Gzip.compress(format!("key,note\n{rows}").as_bytes()).unwrap();
+        scene.place(&format!("in/{file}.csv.gz")).write_all(&bytes).unwrap();
+    }
+    let job = Sort::new(Parts::Ranges(4), Flow::Reduce);
+    let report = scene.in_tasks(&job, 1000, None).unwrap();
+    assert!(report.files.iter().all(|file| (4000..6000).contains(&file.rows)), "{:?}", report.files);
+    scene.here(&job).unwrap();
+    assert!(scene.whole("tasks", 4) == scene.whole("here", 4));
 }
 
 #[test]
