@@ -1,0 +1,52 @@
+//! This executable as a program on the library: it counts lines, and some lines make its tasks misbehave.
+
+use std::os::unix::process::parent_id;
+use std::time::Duration;
+use std::{env, fs, process, thread};
+
+use partwise::{Emit, Job, Lines};
+use rustix::process::{Pid, Signal, kill_process};
+
+/// As the first argument, it runs the job instead of the tests.
+pub const FLAG: &str = "--as-program";
+/// A file that the reducer looks for in its current folder.
+pub const TABLE: &str = "table.txt";
+
+pub const KILLS_FIRST_MAP: &str = "kills the first map";
+pub const KILLS_FIRST_REDUCE: &str = "kills the first reduce";
+pub const FAILS_REDUCE: &str = "fails the reduce";
+pub const STALLS_MAP: &str = "stalls the map";
+
+pub fn path() -> String {
+    env::current_exe().unwrap().display().to_string()
+}
+
+pub fn job() -> Job {
+    let is_first_attempt = env::var("mapreduce_task_attempt_id").is_ok_and(|attempt| attempt.ends_with("_0"));
+    let table = fs::read_to_string(TABLE).unwrap_or_default();
+    Job::new(Lines::new())
+        .map(move |row, out: &mut Emit<String, u64>| {
+            match row.text() {
+                KILLS_FIRST_MAP if is_first_attempt => kill(process::id()),
+                STALLS_MAP => thread::sleep(Duration::from_secs(120)),
+                _ => {}
+            }
+            out.count("words", "mapped", 1);
+            out.emit(row.text(), 1)
+        })
+        .partition_by_hash(3)
+        .reduce(move |word, counts, out| {
+            match word {
+                // Java goes too, as when a node is lost.
+                KILLS_FIRST_REDUCE if is_first_attempt => [parent_id(), process::id()].into_iter().for_each(kill),
+                FAILS_REDUCE => return Err("this word cannot be counted".into()),
+                KILLS_FIRST_MAP => println!("what a job prints must not reach Hadoop"),
+                _ => {}
+            }
+            writeln!(out, "{word}\t{}\t{table}", counts.sum::<u64>())
+        })
+}
+
+fn kill(process: u32) {
+    kill_process(Pid::from_raw(process as i32).unwrap(), Signal::KILL).unwrap();
+}
