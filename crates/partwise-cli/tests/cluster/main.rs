@@ -70,11 +70,10 @@ fn charging_from_a_job_file(scene: &Scene) {
 
 fn phone_from_s3_to_s3(scene: &Scene) {
     let input = scene.put(scene.s3("HTTP.dat"), &inputs::traffic());
-    let job = [
-        [PARTWISE, "group", &input, "--columns", "phone=2,up=-3,down=-2", "--by", "phone", "--parts=4"].as_slice(),
-        &["--agg", "sum(up), sum(down), sum(up + down)", "--route", "which_prefix(phone, '13', '15', '18')", "-o"],
-    ];
-    scene.same_on_yarn(&job.concat(), &scene.s3("out"), &[]);
+    let (sums, route) = ("--agg=sum(up), sum(down), sum(up + down)", "--route=which_prefix(phone, '13', '15', '18')");
+    let job =
+        [PARTWISE, "group", &input, "--columns=phone=2,up=-3,down=-2", "--by=phone", sums, "--parts=4", route, "-o"];
+    scene.same_on_yarn(&job, &scene.s3("out"), &[]);
 }
 
 fn charging_on_the_library(scene: &Scene) {
