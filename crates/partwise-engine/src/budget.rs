@@ -29,7 +29,7 @@ impl Budget {
             kept_runs: memory / 4,
             file_buffers: (memory / 8).min(256 << 20),
             page: (work / 256).clamp(16, 32 << 10),
-            slab: (work / 32).clamp(64, 1 << 20),
+            slab: (work / 32).clamp(64, (4 << 20) - 4096),
             remote_chunk: (work / 16).clamp(chunk_bytes, chunk_bytes * 16),
         }
     }

@@ -3,6 +3,7 @@
 use partwise_io::Result;
 use partwise_io::counters::Counters;
 
+use crate::cache::{self, prefetch};
 use crate::direct::Direct;
 use crate::key::Keys;
 use crate::tally::Tally;
@@ -54,6 +55,8 @@ impl<'a> Collector<'a> {
     #[inline(always)]
     pub fn push(&mut self, pair: Pair) -> Result {
         self.starts.push(self.pairs.len() as u32);
+        let len = self.pairs.len() + pair.most_len();
+        cache::reserve(&mut self.pairs, len);
         pair.write(&mut self.pairs);
         if self.pairs.len() + self.starts.len() * (4 + sort::ENTRY_BYTES) > self.limit { self.seal() } else { Ok(()) }
     }
@@ -110,13 +113,15 @@ impl<'a> Collector<'a> {
     }
 
     /// Turns a table into a run, and empties it. `value` appends a key's value and returns its group's length.
+    /// `soon` hears of each key's number a little earlier, to prefetch its value.
     pub fn seal_table(
         &mut self,
         table: &mut Table,
+        soon: impl Fn(usize),
         mut value: impl FnMut(usize, &[u8], &mut Vec<u8>) -> Result<usize>,
     ) -> Result {
         let (mut run, mut bytes, mut entries) = (self.shuffle.run(), Vec::new(), Vec::new());
-        for (number, key) in table.sorted(&mut entries) {
+        for (number, key) in table.sorted(&mut entries, soon) {
             bytes.clear();
             let group_len = value(number, key, &mut bytes)?;
             run.push(Pair { key, group_len, value: &bytes })?;
@@ -127,11 +132,14 @@ impl<'a> Collector<'a> {
 
     /// Turns what is buffered into a run. Call it once more at the end.
     pub fn seal(&mut self) -> Result {
-        let pair = |index: usize| Pair::read(&self.pairs[self.starts[index] as usize..]).map(|(pair, _)| pair);
-        let sorted =
-            sort::order(&mut self.entries, self.starts.len(), |index| pair(index).map_or(&[], |pair| pair.key));
+        let pair = |start: usize| Pair::read(&self.pairs[start..]).map(|(pair, _)| pair);
+        let sorted = sort::order(&mut self.entries, self.starts.iter().copied(), |start| {
+            pair(start).map_or(&[], |pair| pair.key)
+        });
         let (mut run, mut group, mut rank) = (self.shuffle.run(), None, 0);
-        for pair in sorted.filter_map(pair) {
+        for (start, later) in sorted {
+            [later, later + 64].into_iter().for_each(|at| prefetch(&self.pairs, at));
+            let Some(pair) = pair(start) else { continue };
             if let Some(top) = self.shuffle.top {
                 rank = if group.replace(pair.group()) == Some(pair.group()) { rank + 1 } else { 0 };
                 if rank >= top {

@@ -5,9 +5,10 @@
 //! two on one machine.
 //!
 //! A module imports only those to its left:
-//! `key < parts < sort < table < spill < run < merge < shuffle < direct < collect < lane < job < map, reduce < delivery < execute`.
+//! `cache < key < parts < sort < table < spill < run < merge < shuffle < direct < collect < lane < job < map, reduce < delivery < execute`.
 
 mod budget;
+pub mod cache;
 mod collect;
 mod delivery;
 mod direct;

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use partwise_io::Result;
 
+use crate::cache::prefetch;
 use crate::key::{common_len, first_16};
 use crate::run::{Pair, Run};
 use crate::spill::Spill;
@@ -89,6 +90,9 @@ impl<'a> Merge<'a> {
         let mut winner = self.tree[0];
         let cursor = &mut self.cursors[winner as usize];
         cursor.unread.start += cursor.pair().map_or(0, |(_, len)| len);
+        // The processor follows only a few streams by itself.
+        prefetch(&cursor.page, cursor.unread.start + 192);
+        prefetch(&cursor.page, cursor.unread.start + 256);
         if cursor.unread.is_empty() {
             cursor.turn_page(self.high, self.spill)?;
         }

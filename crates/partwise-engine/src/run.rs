@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use partwise_io::Result;
 
+use crate::cache;
 use crate::key::Keys;
 use crate::spill::{Slab, Spill};
 
@@ -24,6 +25,12 @@ impl<'a> Pair<'a> {
     #[inline]
     pub fn group(self) -> &'a [u8] {
         &self.key[..self.group_len]
+    }
+
+    /// The most bytes that [`Self::write`] adds.
+    #[inline(always)]
+    pub(crate) fn most_len(self) -> usize {
+        13 + self.key.len() + self.value.len()
     }
 
     #[inline(always)]
@@ -111,6 +118,8 @@ impl Run {
     }
 }
 
+const SMALL_RUN: usize = 128 << 10;
+
 /// Lays pairs, which must come in order, into pages.
 pub struct PageWriter<'a> {
     run: Run,
@@ -141,7 +150,9 @@ impl<'a> PageWriter<'a> {
         if self.slab.len() + 2 * self.page_bytes > self.slab_bytes {
             self.store_slab()?;
         }
-        self.slab.reserve_exact(self.slab_bytes.saturating_sub(self.slab.len()));
+        // Most runs of most jobs are small, and a huge page takes a while to clear.
+        let is_small = self.run.slabs.is_empty() && self.slab.len() < SMALL_RUN;
+        cache::reserve(&mut self.slab, if is_small { self.slab_bytes.min(2 * SMALL_RUN) } else { self.slab_bytes });
         self.starts.push(self.slab.len());
         self.page_end = self.slab.len() + self.page_bytes;
         self.run.fences.bytes.extend_from_slice(first.fence());

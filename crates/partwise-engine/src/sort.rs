@@ -1,20 +1,23 @@
 //! Sorts keys by comparing integers: twelve bytes of each key at a time, beside its index.
 
+use crate::cache::{self, AHEAD};
 use crate::key::{common_len, first_16};
 
 /// The bytes that sorting needs for each key.
 pub const ENTRY_BYTES: usize = size_of::<u128>();
 const DIGIT: usize = 12;
 
-/// The indexes `0..count` in the order of their keys; equal keys keep theirs. `entries` is scratch space.
+/// Puts `ids` in the order of their keys, and of the ids themselves where keys are equal. `entries` is scratch space.
+/// Each id comes with one that follows a little later, whose data the caller can prefetch.
 pub fn order<'a, 'k>(
     entries: &'a mut Vec<u128>,
-    count: usize,
+    ids: impl ExactSizeIterator<Item = u32>,
     key: impl Fn(usize) -> &'k [u8],
-) -> impl Iterator<Item = usize> + 'a {
-    let index = |entry: u128| entry as u32 as usize;
+) -> impl Iterator<Item = (usize, usize)> + 'a {
+    let (index, count) = (|entry: u128| entry as u32 as usize, ids.len());
     entries.clear();
-    entries.extend(0..count as u128);
+    cache::reserve(entries, count);
+    entries.extend(ids.map(u128::from));
     let mut ties = vec![(0..count, 0)];
     while let Some((range, mut depth)) = ties.pop() {
         let (mut start, tied) = (range.start, &mut entries[range]);
@@ -45,7 +48,8 @@ pub fn order<'a, 'k>(
             start += equal.len();
         }
     }
-    entries.iter().map(move |&entry| index(entry))
+    let entries = &*entries;
+    (0..count).map(move |at| (index(entries[at]), index(entries[(at + AHEAD).min(count - 1)])))
 }
 
 #[cfg(test)]
@@ -59,7 +63,7 @@ mod tests {
         fn it_agrees_with_a_stable_sort(keys in prop::collection::vec("(abcdefghijkl|\0{13}){0,3}[\0ab]{0,3}[a-z]{0,2}", 0..400)) {
             let mut expected: Vec<_> = (0..keys.len()).collect();
             expected.sort_by_key(|&index| &keys[index]);
-            let sorted: Vec<_> = super::order(&mut Vec::new(), keys.len(), |index| keys[index].as_bytes()).collect();
+            let sorted: Vec<_> = super::order(&mut Vec::new(), 0..keys.len() as u32, |index| keys[index].as_bytes()).map(|(index, _)| index).collect();
             prop_assert_eq!(sorted, expected);
         }
     }

@@ -1,12 +1,14 @@
 //! Numbers each distinct key from 0, so that a job can keep its groups' states in plain arrays.
 //!
 //! A batch is looked up in passes, each a loop without branches, so the processor has many cache misses under way at
-//! once. Only the keys that were not in their first slot take the ordinary probing loop.
+//! once. Only the keys that were not in their first two slots take the ordinary probing loop.
 
 use std::hash::BuildHasher;
+use std::hint::select_unpredictable;
 
 use foldhash::quality::RandomState;
 
+use crate::cache::{self, AHEAD, prefetch};
 use crate::key::{Keys, first_16};
 use crate::sort;
 
@@ -66,14 +68,19 @@ impl Table {
         if slots > self.slots.len() {
             self.grow(slots.next_power_of_two());
         }
+        cache::reserve(&mut self.words, needed);
         let (mut batch, mut misses) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.misses));
         batch.clear();
-        batch.extend(keys.iter().map(|key| self.pack(key)));
-
         let mask = self.slots.len() - 1;
+        batch.extend(
+            keys.iter().map(|key| self.pack(key)).inspect(|&(_, hash)| prefetch(&self.slots, hash as usize & mask)),
+        );
         numbers.clear();
-        numbers
-            .extend(batch.iter().map(|&(_, hash)| (self.slots[hash as usize & mask] & mask as u32).saturating_sub(1)));
+        numbers.extend(batch.iter().map(|&(_, hash)| {
+            let number = self.guess(hash);
+            prefetch(&self.words, number as usize);
+            number
+        }));
         misses.resize(batch.len(), 0);
         let mut missed = 0;
         for (index, (&(word, _), &number)) in batch.iter().zip(numbers.iter()).enumerate() {
@@ -87,17 +94,34 @@ impl Table {
         (self.batch, self.misses) = (batch, misses);
     }
 
-    /// The numbers in key order. No key can be added until [`Self::clear`].
-    pub fn sorted<'a>(&'a mut self, scratch: &'a mut Vec<u128>) -> impl Iterator<Item = (usize, &'a [u8])> {
+    /// The numbers in key order; `soon` hears of each a little earlier. No key can be added until [`Self::clear`].
+    pub fn sorted<'a>(
+        &'a mut self,
+        scratch: &'a mut Vec<u128>,
+        soon: impl Fn(usize),
+    ) -> impl Iterator<Item = (usize, &'a [u8])> {
         self.slots = Vec::new();
         let table = &*self;
-        sort::order(scratch, table.len(), |number| table.key(number)).map(|number| (number, table.key(number)))
+        sort::order(scratch, 0..table.len() as u32, |number| table.key(number)).map(move |(number, later)| {
+            prefetch(&table.words, later);
+            soon(later);
+            (number, table.key(number))
+        })
     }
 
     pub fn clear(&mut self) {
         self.slots = vec![0; FEWEST_SLOTS];
         self.words.clear();
         self.long.clear();
+    }
+
+    /// The number in the first of a hash's first two slots that has its bits, or any number if neither has.
+    #[inline(always)]
+    fn guess(&self, hash: u32) -> u32 {
+        let mask = self.slots.len() as u32 - 1;
+        let [first, second] = [hash, hash.wrapping_add(1)].map(|at| self.slots[(at & mask) as usize] ^ hash & !mask);
+        let number = select_unpredictable(first <= mask, first, select_unpredictable(second <= mask, second, 0));
+        number.saturating_sub(1)
     }
 
     /// A long key's word has no place yet, so it never equals a stored one and always takes the probing loop.
@@ -130,6 +154,8 @@ impl Table {
         let mut word = word;
         if word == LONG {
             word |= (self.long.len() as u128) << 64 | (key().len() as u128) << 32 | u128::from(hash);
+            let len = self.long.len() + key().len();
+            cache::reserve(&mut self.long, len);
             self.long.extend_from_slice(key());
         }
         self.words.push(word.to_le_bytes());
@@ -140,11 +166,18 @@ impl Table {
     fn grow(&mut self, slots: usize) {
         // The words are enough to rebuild from, so the old slots go first.
         self.slots = Vec::new();
-        self.slots = vec![0; slots];
+        cache::reserve(&mut self.slots, slots);
+        self.slots.resize(slots, 0);
         let mask = slots as u32 - 1;
+        let hash_of = |word: &[u8; 16]| match u128::from_le_bytes(*word) {
+            word @ LONG.. => word as u32,
+            word => self.hasher.hash_one(word) as u32,
+        };
         for (number, word) in (1..).zip(&self.words) {
-            let word = u128::from_le_bytes(*word);
-            let hash = if word >= LONG { word as u32 } else { self.hasher.hash_one(word) as u32 };
+            self.words
+                .get(number as usize + AHEAD)
+                .inspect(|later| prefetch(&self.slots, (hash_of(later) & mask) as usize));
+            let hash = hash_of(word);
             let mut at = hash & mask;
             while self.slots[at as usize] != 0 {
                 at = (at + 1) & mask;
@@ -181,7 +214,7 @@ mod tests {
             }
             let expected: Vec<_> = map.into_iter().map(|(key, number)| (number, key)).collect();
             let mut scratch = Vec::new();
-            prop_assert_eq!(table.sorted(&mut scratch).collect::<Vec<_>>(), expected);
+            prop_assert_eq!(table.sorted(&mut scratch, |_| {}).collect::<Vec<_>>(), expected);
         }
     }
 }

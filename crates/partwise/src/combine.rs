@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use partwise_engine::{Collector, Table};
+use partwise_engine::{Collector, Table, cache};
 
 use crate::emit::Batch;
 use crate::sink::{Place, Sink};
@@ -74,15 +74,19 @@ impl<V: Value> Sink<V> for Combining<V> {
         let (limit, known) = (*self.limit.get_or_insert_with(|| out.share_memory()), self.table.len());
         self.heap += batch.values.iter().map(value::heap_bytes).sum::<usize>();
         self.table.number(&batch.keys, &mut self.numbers);
+        cache::reserve(&mut self.totals, self.table.len());
+        self.numbers.iter().for_each(|&number| cache::prefetch(&self.totals, number as usize));
         self.combiner.fold(&self.numbers, &mut batch.values, &mut self.totals, &mut place.pair)?;
         out.check_parts(&self.table, known)?;
         if self.is_full(limit) { self.finish(out) } else { Ok(()) }
     }
 
     fn finish(&mut self, out: &mut Collector) -> Result {
-        out.seal_table(&mut self.table, |number, key, bytes| {
-            value::encode(&self.totals[number], bytes).map(|()| key.len())
-        })?;
+        out.seal_table(
+            &mut self.table,
+            |number| cache::prefetch(&self.totals, number),
+            |number, key, bytes| value::encode(&self.totals[number], bytes).map(|()| key.len()),
+        )?;
         self.totals.clear();
         self.heap = 0;
         Ok(())

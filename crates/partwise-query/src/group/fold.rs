@@ -4,6 +4,7 @@
 use std::cmp::Ordering;
 
 use ethnum::I256;
+use partwise_engine::cache;
 use partwise_io::{Error, Result};
 
 use crate::value::{Cell, Decimal, Heap, Kind, Time, Value};
@@ -59,7 +60,15 @@ impl States {
     /// Gives new groups null states.
     #[inline]
     pub fn grow(&mut self, groups: usize) {
+        cache::reserve(&mut self.cells, groups * self.stride);
         self.cells.resize(groups * self.stride, Cell::NULL);
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, group: usize) {
+        // A group's states may straddle two cache lines.
+        cache::prefetch(&self.cells, group * self.stride);
+        cache::prefetch(&self.cells, (group * self.stride + self.stride).wrapping_sub(1));
     }
 
     pub fn memory(&self) -> usize {

@@ -4,7 +4,7 @@
 //! whatever tells the value from the others.
 
 use partwise_engine::key::Keys;
-use partwise_engine::{Collector, Mapper, Pair, Table};
+use partwise_engine::{Collector, Mapper, Pair, Table, cache};
 use partwise_io::Result;
 use partwise_io::input::Block;
 
@@ -76,6 +76,7 @@ impl Combiner<'_> {
         self.groups.number(&self.keys, &mut self.numbers);
         out.check_parts(&self.groups, known)?;
         self.states.grow(self.groups.len());
+        self.numbers.iter().for_each(|&group| self.states.prefetch(group as usize));
 
         let (job, position) = (self.job, |at: usize| batch.block.position(batch.rows[at]));
         let mut result = FIRST_KEY + job.keys.len();
@@ -152,11 +153,19 @@ impl Combiner<'_> {
     }
 
     fn seal(&mut self, out: &mut Collector) -> Result {
-        out.seal_table(&mut self.groups, |group, key, value| {
-            self.states.write(group, value);
-            Ok(key.len())
-        })?;
-        out.seal_table(&mut self.distinct, |number, _, _| Ok(self.group_lens[number] as usize))?;
+        out.seal_table(
+            &mut self.groups,
+            |group| self.states.prefetch(group),
+            |group, key, value| {
+                self.states.write(group, value);
+                Ok(key.len())
+            },
+        )?;
+        out.seal_table(
+            &mut self.distinct,
+            |number| cache::prefetch(&self.group_lens, number),
+            |number, _, _| Ok(self.group_lens[number] as usize),
+        )?;
         self.states.clear();
         self.group_lens.clear();
         Ok(())
