@@ -213,10 +213,15 @@ fn the_next_run_clears_a_killed_one_and_spares_a_live_one(home: &Location) {
 }
 
 fn a_run_taken_for_dead_does_not_commit(home: &Location) {
-    let staged = stage(target(&home.join("out"), Replace::Never), &[("a", "1")]).unwrap();
-    Location::parse(format!("{}.lease", staged.0.folder())).unwrap().remove().unwrap();
-    assert!(commit(staged, &Watch::default()).unwrap_err().to_string().contains("out of touch"));
-    assert_eq!(contents(home), files(&[]));
+    for cleared in [&[".lease"][..], &[".lease", ""]] {
+        let staged = stage(target(&home.join("out"), Replace::Never), &[("a", "1")]).unwrap();
+        for end in cleared {
+            Location::parse(format!("{}{end}", staged.0.folder())).unwrap().remove().unwrap();
+        }
+        let error = commit(staged, &Watch::default()).unwrap_err().to_string();
+        assert!(error.contains("out of touch"), "{error}");
+        assert_eq!(contents(home), files(&[]));
+    }
 }
 
 /// Takes a minute, which is how long a lock lasts.

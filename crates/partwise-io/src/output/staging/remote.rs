@@ -75,13 +75,18 @@ impl RemoteStaging {
         Err(self.cannot_write("this run was out of touch for so long that its lock expired; run the job again"))
     }
 
+    fn check_alive(&self) -> Result {
+        if self.alive.stands()? {
+            return Ok(());
+        }
+        Err(self.cannot_write(
+            "this run was out of touch for so long that another cleared its staged files; run the job again",
+        ))
+    }
+
     /// The last chance to stop with the old output untouched. From here on, stopping would cost more than finishing.
     fn check_ready(&self, watch: &Watch) -> Result {
-        if !self.alive.stands()? {
-            return Err(self.cannot_write(
-                "this run was out of touch for so long that another cleared its staged files; run the job again",
-            ));
-        }
+        self.check_alive()?;
         watch.check()?;
         self.check_lock()
     }
@@ -160,6 +165,8 @@ impl Staging for RemoteStaging {
     }
 
     fn lock(&mut self, watch: &Watch) -> Result {
+        // Otherwise the first sign would be a missing file, which does not tell the cause.
+        self.check_alive()?;
         let name = self.output.path.file_name().unwrap_or_default();
         let start = format!("{LOCK}{:08x}-", crc32fast::hash(name.as_encoded_bytes()));
         let mut longest_pause = 50;
