@@ -25,7 +25,7 @@ fn main() -> ExitCode {
 
 fn run(mut command: Command) -> Result {
     if let Some(common) = command.common_mut() {
-        common.has_terminal = io::stdout().is_terminal();
+        common.has_terminal = partwise_launch::has_terminal();
         if common.input.is_empty() && io::stdin().is_terminal() {
             return Err(Error::usage("there is no input; name a file, pipe rows in, or pass `-` to type them"));
         }

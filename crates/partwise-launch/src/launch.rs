@@ -8,6 +8,7 @@ use partwise_engine::{Destination, Job, execute};
 use partwise_io::store::Location;
 use partwise_io::{Error, Result, input};
 
+use crate::supervise::Rows;
 use crate::yarn::{run_on_yarn, run_task, task_folder};
 use crate::{BackEnd, BadRowArgs, RunArgs, show_report, supervise};
 
@@ -30,7 +31,7 @@ pub fn launch(job: &dyn Job, inputs: &[PathBuf], output: Option<&Path>, run: &Ru
         if is_on_yarn {
             return run_on_yarn(job, sources, output, &run.define, &settings);
         }
-        let destination = output.map_or_else(|| Destination::Stream(Box::new(std::io::stdout())), Destination::Path);
+        let destination = output.map_or_else(|| Destination::Stream(Box::new(Rows)), Destination::Path);
         execute(job, sources, destination, &settings)
     })?;
     show_report(&report, output.map(Path::to_string_lossy).as_deref(), started.elapsed(), run.quiet);

@@ -13,4 +13,4 @@ pub use machine::default_settings;
 pub use options::{BackEnd, BadRowArgs, RunArgs, parse_size};
 pub use summary::show_report;
 pub use supervise::{exit_code, supervise};
-pub use yarn::side_file;
+pub use yarn::{has_terminal, side_file};

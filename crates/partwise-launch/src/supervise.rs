@@ -1,12 +1,13 @@
 //! Stands between a running job and its user: signals in; notes, progress and errors out.
 
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use partwise_io::{Error, ErrorKind, Result, Watch};
+use partwise_io::{Error, ErrorKind, Result, Watch, lock};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 /// Runs `work`, showing the notes and the progress of `watch`. This takes over the process's signals, so it belongs in
@@ -21,7 +22,7 @@ pub fn supervise<T>(watch: &Watch, quiet: bool, work: impl FnOnce() -> Result<T>
     let result = std::thread::scope(|scope| {
         if !quiet {
             scope.spawn(move || {
-                let mut display = Display { watch, started: Instant::now(), bar: None };
+                let display = Display { watch, started: Instant::now() };
                 while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
                     display.refresh();
                 }
@@ -44,21 +45,37 @@ pub fn exit_code(result: Result) -> ExitCode {
     error.exit_status().into()
 }
 
+/// Stdout for a job's rows. On a terminal, the first of them ends the progress bar, which would be drawn over them.
+pub struct Rows;
+
+impl Write for Rows {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if io::stdout().is_terminal() {
+            lock(&BAR).replace(ProgressBar::hidden()).inspect(ProgressBar::finish_and_clear);
+        }
+        io::stdout().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
 struct Display<'a> {
     watch: &'a Watch,
     started: Instant,
-    bar: Option<ProgressBar>,
 }
 
 impl Display<'_> {
-    fn refresh(&mut self) {
+    fn refresh(&self) {
         self.show_notes();
         let (stage, done, total) = self.watch.progress();
-        if stage.is_empty() {
-            self.bar.take().inspect(ProgressBar::finish_and_clear);
-        } else if self.started.elapsed() > Duration::from_millis(400) {
+        if !stage.is_empty() && self.started.elapsed() > Duration::from_millis(400) {
+            let mut bar = lock(&BAR);
             // The target draws nothing unless stderr is a terminal.
-            let bar = self.bar.get_or_insert_with(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
+            let bar = bar.get_or_insert_with(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
             let template = match total {
                 Some(_) => "{msg:10} {wide_bar} {percent:>3}% {elapsed}",
                 None if done > 0 => "{msg:10} {spinner} {bytes} {elapsed}",
@@ -75,12 +92,12 @@ impl Display<'_> {
     fn show_notes(&self) {
         for note in self.watch.take_notes() {
             let show = || _ = writeln!(std::io::stderr(), "note: {note}");
-            self.bar.as_ref().map_or_else(show, |bar| bar.suspend(show));
+            lock(&BAR).as_ref().map_or_else(show, |bar| bar.suspend(show));
         }
     }
 
-    fn finish(mut self) {
-        self.bar.take().inspect(ProgressBar::finish_and_clear);
+    fn finish(self) {
+        lock(&BAR).take().inspect(ProgressBar::finish_and_clear);
         self.show_notes();
     }
 }

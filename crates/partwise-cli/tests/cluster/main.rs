@@ -36,11 +36,12 @@ fn main() -> ExitCode {
         the_embedded_engine_reads_and_writes_both_stores,
         charging_from_a_job_file,
         phone_from_s3_to_s3,
-        charging_on_the_library,
+        charging_on_the_library_with_tasks_that_reach_s3,
         phone_on_the_library,
         a_split_into_parts_that_a_lookup_table_names,
         a_ranged_sort,
         quoted_line_breaks_and_rejects,
+        a_terminal_gets_an_aligned_table_and_no_bar_over_it,
         killed_attempts_change_nothing,
         a_bad_row_is_shown_and_the_old_output_stays,
         a_reducers_own_error_is_shown,
@@ -76,9 +77,17 @@ fn phone_from_s3_to_s3(scene: &Scene) {
     scene.same_on_yarn(&job, &scene.s3("out"), &[]);
 }
 
-fn charging_on_the_library(scene: &Scene) {
-    let input = scene.put(scene.hdfs("charges.csv"), &inputs::charges());
-    scene.same_on_yarn(&[&example("charging"), &input], &scene.hdfs("out"), &[]);
+fn charging_on_the_library_with_tasks_that_reach_s3(scene: &Scene) {
+    let input = scene.put(scene.s3("charges.csv"), &inputs::charges());
+    let access = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL"]
+        .map(|name| format!("{name}={}", std::env::var(name).unwrap()))
+        .join(",");
+    let [map, reduce] = ["map", "reduce"].map(|kind| format!("-Dmapreduce.{kind}.env={access}"));
+    scene.same_on_yarn(
+        &[&example("charging"), &input],
+        &scene.s3("out"),
+        &["-Dpartwise.s3.direct=true", &map, &reduce],
+    );
 }
 
 fn phone_on_the_library(scene: &Scene) {
@@ -113,6 +122,17 @@ fn quoted_line_breaks_and_rejects(scene: &Scene) {
         [PARTWISE, "group", &input, "--by=pile", "--agg", aggregates, "--route=length(pile)", "--max-bad=2", "-o"];
     assert_says(&scene.same_on_yarn(&job, &output, &[]), &["2 rejected"]);
     assert_says(&contents(&output)["_REJECTS"], &[&format!("\"line\":{}", rows.lines().count() - 1)]);
+}
+
+fn a_terminal_gets_an_aligned_table_and_no_bar_over_it(scene: &Scene) {
+    scene.put(scene.local("in.csv"), "site,kwh\nNorth Gate,1\nPier,2\nPier,3\n");
+    // util-linux's `script` gives it a terminal.
+    let mut command =
+        scene.command(&["script", "-qec", "\"$PROGRAM\" group --by site --agg 'sum(kwh)' --on yarn <in.csv"]);
+    command.arg("/dev/null").env("PROGRAM", PARTWISE).env("TERM", "xterm");
+    let (shown, _) = run(command, 0);
+    assert_says(&shown, &["mapping"]);
+    assert!(shown.ends_with("\x1b[2Ksite        sum(kwh)\r\nNorth Gate  1\r\nPier        5\r\n"), "{shown:?}");
 }
 
 fn killed_attempts_change_nothing(scene: &Scene) {

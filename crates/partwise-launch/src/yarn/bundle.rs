@@ -4,6 +4,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use partwise_io::store::Location;
@@ -16,12 +17,21 @@ pub const SCRIPT: &str = "partwise-task.sh";
 pub const ORDER: &str = "partwise-order.json";
 const PROGRAM: &str = "partwise-program";
 const TASK_VARIABLE: &str = "PARTWISE_TASK";
+const TERMINAL_VARIABLE: &str = "PARTWISE_CLIENT_HAS_TERMINAL";
 /// Where the script leaves Hadoop's end of stdout, so that what a job's own code prints cannot pass for pairs.
 pub const PAIRS_OUT: &str = "/dev/fd/3";
 
 /// The folder that holds the bundle, if this process is a task.
 pub fn task_folder() -> Option<PathBuf> {
     std::env::var_os(TASK_VARIABLE).map(PathBuf::from)
+}
+
+/// Whether stdout is a terminal; in a cluster's task, the stdout of the process that the user started.
+pub fn has_terminal() -> bool {
+    match task_folder() {
+        Some(_) => std::env::var_os(TERMINAL_VARIABLE).is_some_and(|value| value == "true"),
+        None => io::stdout().is_terminal(),
+    }
 }
 
 /// Where to open a file that the job lists in `Plan::side_files`: at `path`, or in a cluster's task, at its shipped copy.
@@ -59,7 +69,9 @@ pub fn ship(order: &Order, side_files: &[PathBuf], folder: &Location, watch: &Wa
 /// YARN, and without Kerberos would otherwise write as the node manager.
 fn script(arguments: impl Iterator<Item = OsString>) -> Vec<u8> {
     let mut script = Vec::from(format!(
-        "export {TASK_VARIABLE}=\"$PWD\" HADOOP_USER_NAME=\"$mapreduce_job_user_name\"\nexec 3>&1 1>&2 ./{PROGRAM}"
+        "export {TASK_VARIABLE}=\"$PWD\" {TERMINAL_VARIABLE}={} HADOOP_USER_NAME=\"$mapreduce_job_user_name\"\n\
+         exec 3>&1 1>&2 ./{PROGRAM}",
+        has_terminal()
     ));
     for argument in arguments {
         let pieces: Vec<_> = argument.as_encoded_bytes().split(|&byte| byte == b'\'').collect();

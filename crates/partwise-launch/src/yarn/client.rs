@@ -16,6 +16,7 @@ use super::properties::Properties;
 use super::transfer::{TRANSFERS_AT_ONCE, copy, each_in_parallel, store};
 use super::work::Work;
 use super::{bundle, sample, splits};
+use crate::supervise::Rows;
 
 /// Without an `output`, the rows go to stdout. `given` are the `-D` properties.
 pub fn run_on_yarn(
@@ -33,7 +34,7 @@ pub fn run_on_yarn(
         let files = bundle::ship(order, &job.plan().side_files, &work.folder, &settings.watch)?;
         mapred.run(order, &files, &work, &settings.watch)
     };
-    client.run(sources, output, &mut io::stdout(), run_tasks).map_err(|error| job.explain(error))
+    client.run(sources, output, &mut Rows, run_tasks).map_err(|error| job.explain(error))
 }
 
 pub struct Client<'a> {
@@ -153,7 +154,7 @@ impl Client<'_> {
     }
 
     fn print(&self, staged: &[Staged], stdout: &mut dyn Write) -> Result {
-        self.settings.watch.begin("", None);
+        self.settings.watch.begin("fetching", Some(staged.iter().map(|staged| staged.bytes).sum()));
         let mut write = |bytes: &[u8]| {
             stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(|cause| match cause.kind() {
                 io::ErrorKind::BrokenPipe => Error::new(ErrorKind::ClosedPipe, cause),

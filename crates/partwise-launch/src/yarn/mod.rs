@@ -22,6 +22,6 @@ mod transfer;
 mod wire;
 mod work;
 
-pub use bundle::{side_file, task_folder};
+pub use bundle::{has_terminal, side_file, task_folder};
 pub use client::run_on_yarn;
 pub use task::run_task;
