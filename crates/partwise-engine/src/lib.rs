@@ -5,7 +5,7 @@
 //! two on one machine.
 //!
 //! A module imports only those to its left:
-//! `cache < key < parts < sort < table < spill < run < merge < shuffle < direct < collect < lane < job < map, reduce < delivery < execute`.
+//! `cache < key < parts, prefixes < sort < table < spill < run < merge < shuffle < direct < collect < lane < job < map, reduce < delivery < execute`.
 
 mod budget;
 pub mod cache;
@@ -20,6 +20,7 @@ mod lane;
 mod map;
 mod merge;
 mod parts;
+mod prefixes;
 mod reduce;
 mod rejects;
 mod run;
@@ -42,6 +43,7 @@ pub use lane::RowWriter;
 pub use map::{Mapped, map_input};
 pub use merge::Merge;
 pub use parts::Parts;
+pub use prefixes::ShortPrefixes;
 pub use reduce::{Reduction, Share, reduce_runs};
 pub use rejects::{FirstBad, MaxBad, Reject, Rejects};
 pub use run::Pair;

@@ -12,7 +12,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use partwise_engine::{Flow, Parts, Plan};
+use partwise_engine::{Flow, Parts, Plan, ShortPrefixes};
 
 use crate::closure::{Closure, Finish};
 use crate::combine::{Combining, Fold};
@@ -20,7 +20,7 @@ use crate::input::Reading;
 use crate::job::Definition;
 use crate::map::{Mapping, NewMapper, NewSink};
 use crate::reduce::{Combined, ReduceSide, Reducing};
-use crate::route::{ByHash, ByPrefix, Route};
+use crate::route::{ByHash, ByPrefix, ByShortPrefix, Route};
 use crate::sink::{Order, Sorting, Writing};
 use crate::{Combiner, Emit, Input, Job, Key, Mapper, Output, Partitioner, Reducer, Result, Row, Value, Values};
 
@@ -167,7 +167,12 @@ impl<V: Value> Pairs<String, V> {
     /// Makes a part for each prefix, numbered from 1, and part 0 for the keys that have none. The longest prefix wins.
     pub fn partition_by_prefix(self, prefixes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let prefixes: Vec<String> = prefixes.into_iter().map(Into::into).collect();
-        self.numbered(prefixes.len() + 1, format!("prefixes {prefixes:?}"), ByPrefix(prefixes))
+        let (parts, rule) = (prefixes.len() + 1, format!("prefixes {prefixes:?}"));
+        if prefixes.iter().any(|prefix| prefix.len() >= 8) {
+            return self.numbered(parts, rule, ByPrefix(prefixes));
+        }
+        let prefixes: Vec<_> = prefixes.iter().map(String::as_bytes).collect();
+        self.numbered(parts, rule, ByShortPrefix(ShortPrefixes::new(&prefixes)))
     }
 }
 

@@ -17,13 +17,16 @@ use partwise_io::time::{TimeProblem, Written};
 pub fn quickly<T: 'static>(bytes: &[u8], field: Range<usize>) -> Option<T> {
     macro_rules! integers {
         ($($integer:ty),*) => {
-            $(if let Some(parsed) = if_same(|| <$integer>::try_from(digits(bytes, field.clone())?).ok()) {
+            $(if let Some(parsed) = if_same(#[inline(always)] || <$integer>::try_from(digits(bytes, field.clone())?).ok()) {
                 return parsed;
             })*
         };
     }
     integers!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
-    if_same(|| civil(Written::parse_fixed(&bytes[field])?))?
+    if_same(
+        #[inline(always)]
+        || civil(Written::parse_fixed(&bytes[field])?),
+    )?
 }
 
 /// The value of `text`, or what is wrong with it.

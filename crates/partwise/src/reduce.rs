@@ -104,7 +104,8 @@ impl<K: Key, V: Value, R: Reducer<K, V> + Clone> partwise_engine::Reducer for &R
             rows.borrow_mut().push(text.as_bytes(), memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64)
         };
         let mut out = Output::new(Some(&drain));
-        let mut group = Group { pairs, rows: &rows, key: Vec::new(), read: 0, failure: None, values: PhantomData };
+        let mut group =
+            Group { pairs, rows: &rows, key: Vec::new(), has_next: false, read: 0, failure: None, values: PhantomData };
         let name = |step: &str, error: Error| match error.kind() {
             ErrorKind::Failed => at(format_args!("part {}, {step}", quoted_if_named(&part)), &error),
             _ => error,
@@ -135,6 +136,7 @@ impl<K: Key, V: Value, R: Reducer<K, V>> Reducing<K, V, R> {
         let mut key = K::default();
         while let Some(pair) = group.pairs.peek() {
             pair.group().clone_into(&mut group.key);
+            group.has_next = true;
             let prefix_len = self.parts.prefix(&group.key).len();
             key.take(&mut group.key[prefix_len..]);
             reducer.reduce(key.lend(), Values(group), out)?;
@@ -157,6 +159,8 @@ struct Group<'a, 'm, 'w, V> {
     pairs: &'a mut Merge<'m>,
     rows: &'a RefCell<&'a mut RowWriter<'w>>,
     key: Vec<u8>,
+    /// Whether the merge's next pair is of this group.
+    has_next: bool,
     read: u32,
     /// What ended the values early. It fails the job as soon as the reducer returns.
     failure: Option<Error>,
@@ -164,11 +168,6 @@ struct Group<'a, 'm, 'w, V> {
 }
 
 impl<V: Value> Group<'_, '_, '_, V> {
-    #[inline(always)]
-    fn peek(&self) -> Option<&[u8]> {
-        self.pairs.peek().filter(|pair| pair.group() == self.key).map(|pair| pair.value)
-    }
-
     /// A reducer may read for long and write nothing, so this is where it learns of an interrupt.
     #[inline(always)]
     fn advance(&mut self) -> partwise_io::Result {
@@ -176,13 +175,15 @@ impl<V: Value> Group<'_, '_, '_, V> {
         if self.read.is_multiple_of(4096) {
             self.rows.borrow().check_interrupt()?;
         }
-        self.pairs.advance()
+        self.pairs.advance()?;
+        self.has_next = self.pairs.peek().is_some_and(|pair| pair.group() == self.key);
+        Ok(())
     }
 
     #[inline]
     fn skip_rest(&mut self) -> partwise_io::Result {
         self.failure.clone().map_or(Ok(()), Err)?;
-        while self.peek().is_some() {
+        while self.has_next {
             self.advance()?;
         }
         Ok(())
@@ -194,7 +195,10 @@ impl<V: Value> Iterator for Group<'_, '_, '_, V> {
 
     #[inline]
     fn next(&mut self) -> Option<V> {
-        let value = value::decode(self.peek().filter(|_| self.failure.is_none())?);
+        if !self.has_next || self.failure.is_some() {
+            return None;
+        }
+        let value = value::decode(self.pairs.peek()?.value);
         value.and_then(|value| self.advance().map(|()| value)).map_err(|error| self.failure = Some(error)).ok()
     }
 }

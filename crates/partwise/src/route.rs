@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use partwise_engine::Parts;
+use partwise_engine::{Parts, ShortPrefixes};
 
 use crate::Key;
 
@@ -106,5 +106,14 @@ impl<V> Partitioner<String, V> for ByPrefix {
     fn partition(&self, key: &str, _: &V, _: usize) -> usize {
         let matches = (1..).zip(&self.0).filter(|(_, prefix)| key.starts_with(*prefix));
         matches.min_by_key(|(_, prefix)| std::cmp::Reverse(prefix.len())).map_or(0, |(part, _)| part)
+    }
+}
+
+/// The same without branches, for short prefixes (`phone` benchmark).
+pub(crate) struct ByShortPrefix(pub ShortPrefixes);
+
+impl<V> Partitioner<String, V> for ByShortPrefix {
+    fn partition(&self, key: &str, _: &V, _: usize) -> usize {
+        self.0.longest(key.as_bytes()) as usize
     }
 }

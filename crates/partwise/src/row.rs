@@ -101,6 +101,7 @@ impl<'a> Row<'a> {
 
     #[cold]
     fn unreadable(&self, slot: isize, text: &str, type_name: &str, problem: &str) -> Boxed {
+        let problem = if text.trim_ascii().is_empty() { "it is empty, which `Row::optional` allows" } else { problem };
         let short = type_name.rsplit("::").next().filter(|_| !type_name.contains('<')).unwrap_or(type_name);
         format!("{}: cannot read {} as {short}: {problem}", self.column_name(slot), quoted(text.as_bytes())).into()
     }

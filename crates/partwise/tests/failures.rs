@@ -58,6 +58,7 @@ const ROW: [&str; 2] = ["in.csv, line 30001: ", "row: 'a-key-long-enough,13'"];
 fn a_bad_field_is_named_with_its_file_line_column_and_text() {
     let words = ["in.csv, line 2", "column 2 (index 1): cannot read '1.5' as i64", "row: 'b,1.5'", "--max-bad"];
     fails(&counted(pairs()), "a,1\nb,1.5\nc,x\n", &words);
+    fails(&counted(pairs()), "a,\n", &["line 1", "it is empty", "Row::optional"]);
     fails(&counted(pairs()), "a\n", &["line 1", "there is no column 2"]);
     fails(&counted(pairs()), "key,number\na,1\n", &["line 1", "Csv::with_header"]);
     fails(&counted(pairs()), "a,1\nb,2,3\n", &["line 2", "Csv::ragged"]);

@@ -106,6 +106,9 @@ fn the_longest_prefix_wins() {
     let job = summed(pairs().partition_by_prefix(["1", "13", ""]));
     let expected = "[part-r-00000]\n[part-r-00001]\n1 1\n[part-r-00002]\n139 2\n[part-r-00003]\n2 3\n";
     assert_eq!(shown(&job, "1,1\n139,2\n2,3\n"), expected);
+    let long = summed(pairs().partition_by_prefix(["137000001", "1370000"]));
+    let expected = "[part-r-00000]\n13 3\n[part-r-00001]\n1370000019 1\n[part-r-00002]\n137000002 2\n";
+    assert_eq!(shown(&long, "1370000019,1\n137000002,2\n13,3\n"), expected);
 }
 
 #[test]

@@ -1,9 +1,6 @@
 //! Functions that choose a part.
 
-use std::hint::select_unpredictable;
-
-use partwise_engine::hash;
-use partwise_engine::key::first_16;
+use partwise_engine::{ShortPrefixes, hash};
 use partwise_io::Result;
 
 use super::Call;
@@ -36,26 +33,6 @@ fn longest_prefix<'a>(text: &[u8], prefixes: impl Iterator<Item = Option<&'a [u8
         .zip(prefixes)
         .filter_map(|(place, prefix)| Some((place, prefix.filter(|prefix| text.starts_with(prefix))?)));
     matches.min_by_key(|(_, prefix)| std::cmp::Reverse(prefix.len())).map_or(0, |(place, _)| place)
-}
-
-/// Each prefix's length, bytes and place, the one that wins last. Which one matches is too random to branch on.
-struct ShortPrefixes(Vec<(usize, u64, i64)>);
-
-impl ShortPrefixes {
-    fn new(prefixes: &[&[u8]]) -> Self {
-        let mut all: Vec<_> =
-            (1..).zip(prefixes).map(|(place, prefix)| (prefix.len(), first_16(prefix) as u64, place)).collect();
-        all.sort_by_key(|&(len, _, place)| (len, -place));
-        Self(all)
-    }
-
-    #[inline(always)]
-    fn longest(&self, text: &[u8]) -> i64 {
-        let word = first_16(text) as u64;
-        self.0.iter().fold(0, |best, &(len, prefix, place)| {
-            select_unpredictable((word & ((1 << (8 * len)) - 1) == prefix) & (text.len() >= len), place, best)
-        })
-    }
 }
 
 pub fn bucket(call: Call) -> Result<Typed> {
