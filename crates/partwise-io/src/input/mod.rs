@@ -2,10 +2,12 @@
 //!
 //! [`list`] finds the sources. The [`Reader`] opens each (`open`), learns its [`Layout`] from its first lines, and lets
 //! any number of threads take chunks of it. A chunk is cut at a proven row end (`cut`), split into fields (`scan`,
-//! `split`, `jsonl`) and rid of blank and bad rows (`sift`), which leaves a [`Block`].
+//! `split`, `jsonl`) and rid of blank and bad rows (`sift`), which leaves a [`Block`]. What looks amiss in its
+//! rows gets a note (`doubt`).
 
 mod block;
 mod cut;
+mod doubt;
 mod jsonl;
 mod layout;
 mod open;

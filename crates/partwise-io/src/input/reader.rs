@@ -12,6 +12,7 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use fearless_simd::Level;
 
 use super::cut::{State, Survey, count_lines};
+use super::doubt::Doubts;
 use super::open::{Feed, Opened, fill, too_long, undecodable};
 use super::{Block, LINE_BITS, Layout, ReadOptions, Source, jsonl, scan, sift};
 use crate::store::Sequential;
@@ -29,6 +30,7 @@ pub struct Reader {
     /// For each split, the bytes before it.
     before: Mutex<BTreeMap<usize, Sequential>>,
     lines: AtomicU64,
+    doubts: Doubts,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -90,8 +92,8 @@ impl Reader {
     pub fn new(sources: Vec<Source>, options: ReadOptions, pace: Pace, watch: Arc<Watch>) -> Result<Self> {
         watch.begin("reading", sources.iter().map(Source::size).sum());
         let queue = Mutex::new(Queue { unopened: 0..sources.len(), limit: usize::MAX, ..Queue::default() });
-        let (first, changed, before, lines) = Default::default();
-        let reader = Self { sources, options, pace, watch, first, queue, changed, before, lines };
+        let (first, changed, before, lines, doubts) = Default::default();
+        let reader = Self { sources, options, pace, watch, first, queue, changed, before, lines, doubts };
         while reader.first.get().is_none() {
             let Some(source) = lock(&reader.queue).unopened.next() else { break };
             let active = reader.open(source)?;
@@ -160,9 +162,13 @@ impl Reader {
     pub fn next(&self, block: &mut Block) -> bool {
         block.bad.clear();
         (block.skipped, block.fault, block.first_line) = (0, None, 0);
+        let (mut is_first, mut is_last) = (false, false);
         let text = match self.claim(block) {
             Ok(None) => return false,
-            Ok(Some(chunk)) => self.relay(chunk, block),
+            Ok(Some(chunk)) => {
+                (is_first, is_last) = (chunk.index == 0, matches!(chunk.is_last, Ok(true)));
+                self.relay(chunk, block)
+            }
             Err(error) => Err(error),
         };
         match text {
@@ -170,6 +176,12 @@ impl Reader {
             Err(error) => {
                 block.rows.clear();
                 block.fault = Some(error);
+            }
+        }
+        // A split's ends need not be its file's.
+        if (is_first || is_last) && self.sources[block.source].split.is_none() {
+            for (row, doubt) in self.doubts.about(block, &self.options, is_first, is_last) {
+                self.watch.note(format!("{}: {doubt}", self.place(block.source, block.line(row))));
             }
         }
         true

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::path::Path;
 
 use partwise_io::encoding::Encoding;
-use partwise_io::input::{self, Block, Column, Pace, ReadOptions, Reader};
+use partwise_io::input::{self, Block, Column, Delimiter, Pace, ReadOptions, Reader};
 use partwise_io::store::Location;
 use partwise_io::{Error, Result, quoted};
 
@@ -43,18 +43,24 @@ pub fn lookup(call: Call, by_prefix: bool) -> Result<Typed> {
 fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<Table> {
     let options = ReadOptions { columns: vec![Column::At(0), Column::At(1)], encoding, ..ReadOptions::default() };
     let pace = Pace { chunk_bytes: 256 << 10, remote_chunk_bytes: 4 << 20, in_order: true };
-    let reader = Reader::new(input::list(&[partwise_launch::side_file(path)])?, options, pace, Default::default())?;
+    // `-d` speaks of the input too.
+    let advise = |error: Error| match error.to_string().split_once("; pass -d ") {
+        Some((problem, _)) => Error::failed(format_args!("the lookup table {problem}; save it with tabs")),
+        None => error,
+    };
+    let sources = input::list(&[partwise_launch::side_file(path)])?;
+    let reader = Reader::new(sources, options, pace, Default::default()).map_err(advise)?;
     let (mut table, mut block) = (Table::default(), Block::default());
     while reader.next(&mut block) {
         let refuse = |line, problem: &str| {
             Error::failed(format_args!("the lookup table {}: {problem}", reader.place(block.source, line)))
         };
         if let Some(bad) = block.bad.first() {
-            let text = quoted(block.text(bad.row));
-            return Err(refuse(
-                block.line(bad.row),
-                &format!("every row needs a key, a value, and as many fields as the first\n  row: {text}"),
-            ));
+            let mut problem = String::from("every row needs a key, a value, and as many fields as the first");
+            if let Delimiter::Byte(delimiter) = block.layout.delimiter() {
+                problem += &format!(", which is split at {}", quoted(&[delimiter]));
+            }
+            return Err(refuse(block.line(bad.row), &format!("{problem}\n  row: {}", quoted(block.text(bad.row)))));
         }
         for &row in &block.rows {
             let [key, value] = [0, 1].map(|slot| &block.bytes[block.field(row, slot).unwrap_or_default()]);
@@ -69,7 +75,10 @@ fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<Table> {
                 entry => _ = entry.or_insert_with(|| value.into()),
             }
         }
-        block.fault.take().map_or(Ok(()), Err)?;
+        block.fault.take().map_or(Ok(()), |fault| Err(advise(fault)))?;
+    }
+    if table.is_empty() {
+        return Err(Error::failed(format_args!("the lookup table {} has no rows", path.display())));
     }
     Ok(table)
 }

@@ -133,8 +133,9 @@ impl TimeStyle {
             Err(_) if has_short_year => Err("has a year of two digits; in --date-format that is %y"),
             Err(TimeProblem::Impossible) => Err("is a date or a time of day that does not exist"),
             Err(_) if !self.formats.is_empty() => Err("fits no --date-format, or is a date that does not exist"),
-            Err(_) if text.iter().all(u8::is_ascii_digit) => Err(
-                "is not a time; if it counts from 1970, say from_epoch(x) or from_epoch_ms(x), or else pass --date-format",
+            Err(_) if text.splitn(2, |&byte| byte == b'.').flatten().all(u8::is_ascii_digit) => Err(
+                "is a number, not a time; if it counts from 1970, say from_epoch(x) or from_epoch_ms(x); if it is a \
+                 spreadsheet's count of days, save it as a date; or else pass --date-format",
             ),
             Err(_) => Err(
                 "is not a time with its year first; say how it is written with --date-format, such as '%d/%m/%Y %H:%M'",
