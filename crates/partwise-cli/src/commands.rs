@@ -33,6 +33,9 @@ pub enum Command {
     #[command(help_template = LAYOUT, before_help = include_str!("help/run.txt").trim_end())]
     #[command(mut_arg("rejects", |rejects| rejects.requires(clap::builder::Resettable::Reset)))]
     Run(JobFileArgs),
+    #[command(about = partwise_streaming::ABOUT, before_help = partwise_streaming::HELP.trim_end())]
+    #[command(help_template = "{about-with-newline}\n{before-help}")]
+    Streaming,
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the manual page, for `man -l -`

@@ -15,6 +15,10 @@ use partwise_query::{Copy, Group};
 use crate::commands::{Cli, Command, Launched};
 
 fn main() -> ExitCode {
+    // Hadoop's single-dash words are not clap's grammar.
+    if std::env::args_os().nth(1).is_some_and(|word| word == "streaming") {
+        return partwise_streaming::main(std::env::args_os().skip(2));
+    }
     let matches = Cli::command().get_matches();
     let command = match matches.subcommand() {
         Some(("run", flags)) => jobfile::load(flags),
@@ -45,6 +49,7 @@ fn run(mut command: Command) -> Result {
             launch(&Copy::sort(job)?, &job.common.input, job.common.output(), run, bad)
         }
         Command::Run(_) => unreachable!("a job file stands for one of the commands above"),
+        Command::Streaming => unreachable!("it reads its own command line"),
         Command::Completions { shell } => print(|out| {
             clap_complete::generate(*shell, &mut Cli::command(), "partwise", out);
             Ok(())

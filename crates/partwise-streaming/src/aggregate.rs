@@ -103,7 +103,8 @@ impl Aggregate {
 fn describe(counts: &BTreeMap<i64, u64>) -> String {
     let sorted = || counts.iter().flat_map(|(&count, &items)| std::iter::repeat_n(count, items as usize));
     let items = sorted().count();
-    let [least, median, most] = [sorted().next(), sorted().nth(items / 2), sorted().last()].map(|count| count.unwrap_or(0));
+    let [least, median, most] =
+        [sorted().next(), sorted().nth(items / 2), sorted().last()].map(|count| count.unwrap_or(0));
     let mean = sorted().map(i128::from).sum::<i128>() as f64 / items as f64;
     let deviation = (sorted().map(|count| (count as f64 - mean).powi(2)).sum::<f64>() / items as f64).sqrt();
     format!("{items}\t{least}\t{median}\t{most}\t{}\t{}", java_double(mean), java_double(deviation))

@@ -85,7 +85,9 @@ impl Args {
                 "io" | "inputreader" => {
                     let value = value()?;
                     if (flag, &value[..]) != ("io", "text") {
-                        return Err(Error::usage(format_args!("-{flag} {value} is not supported: rows are lines of text")));
+                        return Err(Error::usage(format_args!(
+                            "-{flag} {value} is not supported: rows are lines of text"
+                        )));
                     }
                 }
                 "background" => return Err(Error::usage("-background is not supported; use the shell's `&`")),

@@ -56,7 +56,8 @@ impl<T: Copy> Classes<T> {
     /// The package may be left out. A user's class with the same last word is another class.
     pub fn find(&self, name: &str) -> Option<T> {
         let (package, last) = name.trim().rsplit_once('.').map_or((None, name.trim()), |(a, b)| (Some(a), b));
-        let is_hadoops = |package: &str| package.strip_prefix("org.apache.hadoop.").is_some_and(|own| PACKAGES.contains(&own));
+        let is_hadoops =
+            |package: &str| package.strip_prefix("org.apache.hadoop.").is_some_and(|own| PACKAGES.contains(&own));
         self.0.iter().find(|(known, _)| *known == last && package.is_none_or(is_hadoops)).map(|(_, class)| *class)
     }
 
@@ -64,7 +65,10 @@ impl<T: Copy> Classes<T> {
     pub fn require(&self, setting: &str, name: &str) -> Result<T> {
         self.find(name).ok_or_else(|| {
             let known: Vec<_> = self.0.iter().map(|(known, _)| *known).collect();
-            Error::usage(format_args!("{setting}: the class {name} is not supported, only Hadoop's {}", known.join(", ")))
+            Error::usage(format_args!(
+                "{setting}: the class {name} is not supported, only Hadoop's {}",
+                known.join(", ")
+            ))
         })
     }
 }

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use partwise_engine::{Delivery, Destination, Parts, Plan, Reduction, Report, Settings, Shape, Share, Shuffle, reduce_runs};
+use partwise_engine::{
+    Delivery, Destination, Parts, Plan, Reduction, Report, Settings, Shape, Share, Shuffle, reduce_runs,
+};
 use partwise_io::input::Source;
-use partwise_io::output::{Encoder, Part, SUCCESS, Staged, Template};
+use partwise_io::output::{Encoder, Part, SUCCESS, Template};
 use partwise_io::store::{Entry, Location};
 use partwise_io::{Error, Result};
 
@@ -19,7 +21,10 @@ pub fn execute(job: &Job, sources: &[Source], output: &Location, settings: &Sett
     let splits = job.splitting.splits(sources, &settings.watch)?;
     let count = if job.reduces == 0 { splits.len() as u32 } else { job.reduces };
     if count as usize > settings.max_parts {
-        return Err(Error::usage(format_args!("{count} parts are more than {}; raise --max-parts", settings.max_parts)));
+        return Err(Error::usage(format_args!(
+            "{count} parts are more than {}; raise --max-parts",
+            settings.max_parts
+        )));
     }
     let tasks = Tasks::new(job, splits.len(), output, settings)?;
 
@@ -31,9 +36,10 @@ pub fn execute(job: &Job, sources: &[Source], output: &Location, settings: &Sett
         job: [("command".into(), "streaming".into())].into(),
         ..Shape::default()
     };
-    // The commit adds the empty parts that its plan promises.
-    let mut promise = Plan::new(Parts::Numbered(if job.output.is_lazy { 0 } else { count }), flow(job));
-    let shipped = job.files.iter().chain(&job.archives).map(|text| text.rsplit_once('#').map_or(&text[..], |(path, _)| path));
+    // Which empty parts get a file is settled here, so the commit is told of none.
+    let mut promise = Plan::new(Parts::Numbered(0), flow(job));
+    let shipped =
+        job.files.iter().chain(&job.archives).map(|text| text.rsplit_once('#').map_or(&text[..], |(path, _)| path));
     promise.side_files = shipped.map(address).collect::<Result<_>>()?;
     let mut delivery = Delivery::begin(&promise, &shape, sources, Destination::Path(output.clone()), settings)?;
 
@@ -46,12 +52,12 @@ pub fn execute(job: &Job, sources: &[Source], output: &Location, settings: &Sett
         tasks.check()?;
     }
 
+    (0..count).for_each(|number| drop(delivery.files.part(&Part::Number(number))));
     let mut parts = delivery.files.finish()?;
     parts.retain(|part| part.rows > 0 || !job.output.is_lazy);
     if let Some(staging) = &delivery.output {
-        let promised: Vec<_> = (0..promise.parts.count().unwrap_or(0)).map(Part::Number).collect();
-        let all: BTreeSet<_> = promised.iter().chain(parts.iter().map(|Staged { part, .. }| part)).collect();
-        let mut taken = names.assign(all.into_iter(), Default::default()).into_values().collect();
+        let mut taken =
+            names.assign(parts.iter().map(|staged| &staged.part), Default::default()).into_values().collect();
         for folder in tasks.filled_folders() {
             stage(&Location::local(folder), Path::new(""), staging.folder(), &mut taken, &mut delivery.extras)?;
         }

@@ -201,7 +201,8 @@ fn shuffling(args: &Args, reduces: u32, has_offset_keys: bool, watch: &Watch) ->
     };
 
     let leading = properties.number::<u32>("num.key.fields.for.partition")?.filter(|&count| count > 0);
-    let options = leading.map(|count| format!("-k1,{count}")).or(properties.text("mapreduce.partition.keypartitioner.options"));
+    let options =
+        leading.map(|count| format!("-k1,{count}")).or(properties.text("mapreduce.partition.keypartitioner.options"));
     let named = args.partitioner.clone().or(properties.text("mapred.partitioner.class"));
     let basis = named.as_ref().and_then(|name| classes::PARTITIONERS.find(name));
     let mut command = Command::unless("partitioner", &named, |_| basis.is_some())?;
@@ -211,7 +212,8 @@ fn shuffling(args: &Args, reduces: u32, has_offset_keys: bool, watch: &Watch) ->
     let whole = if has_offset_keys { Hash::Offset } else { Hash::Text };
     let hash = fields(options, basis, "-partitioner KeyFieldBasedPartitioner")?.map_or(whole, Hash::Fields);
 
-    let class = |property| properties.text(property).map(|name| classes::COMPARATORS.require(property, &name)).transpose();
+    let class =
+        |property| properties.text(property).map(|name| classes::COMPARATORS.require(property, &name)).transpose();
     let basis = class(COMPARATOR)?;
     if class(GROUPING)?.is_some_and(|grouping| grouping != basis.unwrap_or(Basis::WholeKey)) {
         return Err(Error::usage(format_args!("the property {GROUPING} is supported only if it equals {COMPARATOR}")));
@@ -232,7 +234,9 @@ impl Protocol {
             match properties.text(&name).map(|value| value.to_lowercase()).as_deref() {
                 None | Some("text") => Ok(false),
                 Some("keyonlytext") if side != "map.input" => Ok(true),
-                Some(other) => Err(Error::usage(format_args!("{name}={other} is not supported: rows are lines of text"))),
+                Some(other) => {
+                    Err(Error::usage(format_args!("{name}={other} is not supported: rows are lines of text")))
+                }
             }
         };
         let cut = |phase| -> Result<_> {

@@ -5,7 +5,7 @@
 //! engine's merge feeds the reducers. Tasks are cut without regard to threads and memory, so neither changes the output.
 //!
 //! A module imports only those to its left: `lines, fields, properties, classes < args < order, route, aggregate <
-//! splits < job < pairs, workspace < stderr < process < task < queue < partitioner < map, reduce < execute`.
+//! sources, splits < job < pairs, workspace < stderr < process < task < queue < partitioner < map, reduce < execute`.
 
 mod aggregate;
 mod args;
@@ -41,6 +41,7 @@ use partwise_launch::{BadRowArgs, supervise};
 use crate::args::Args;
 use crate::job::Job;
 
+pub const ABOUT: &str = "Run a Hadoop Streaming job here: mappers, reducers and partitioners in any language";
 pub const HELP: &str = include_str!("help.txt");
 
 /// Hadoop's exit statuses. A JVM that Ctrl-C stops gives 130 too.
@@ -58,7 +59,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 fn run(words: impl IntoIterator<Item = OsString>, status: &mut u8) -> Result {
     let Some(args) = Args::parse(words)? else {
-        _ = io::stdout().write_all(HELP.as_bytes());
+        _ = write!(io::stdout(), "{ABOUT}\n\n{HELP}");
         return Ok(());
     };
     let (started, quiet, settings) = (Instant::now(), args.run.quiet, args.run.settings(&BadRowArgs::default())?);

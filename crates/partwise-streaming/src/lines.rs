@@ -143,7 +143,11 @@ impl Join {
         match self {
             Self::With(separator) => {
                 out.extend_from_slice(key);
-                if let [byte] = separator[..] { out.push(byte) } else { out.extend_from_slice(separator) }
+                if let [byte] = separator[..] {
+                    out.push(byte)
+                } else {
+                    out.extend_from_slice(separator)
+                }
                 out.extend_from_slice(value);
             }
             Self::KeyOnly => out.extend_from_slice(key),

@@ -26,7 +26,8 @@ pub fn map_splits<'a>(tasks: &'a Tasks<'a>, splits: &[Split], shuffle: &Shuffle,
     let job = tasks.job;
     tasks.watch().begin("mapping", splits.iter().map(|split| split.source.size().and(Some(len(split)))).sum());
     // A thread's memory is shared evenly by its collector, a combiner's shuffle and a partitioner's queue.
-    let shares = 1 + usize::from(job.combiner.is_some()) + usize::from(matches!(job.partitioner, Partitioner::Command(_)));
+    let shares =
+        1 + usize::from(job.combiner.is_some()) + usize::from(matches!(job.partitioner, Partitioner::Command(_)));
     let (memory, queue) = (shuffle.budget.work / shares, Mutex::new((0..).zip(splits)));
     let work = || {
         let mut out = Collector::new(shuffle, memory);
@@ -39,7 +40,9 @@ pub fn map_splits<'a>(tasks: &'a Tasks<'a>, splits: &[Split], shuffle: &Shuffle,
         }
         out.seal()
     };
-    in_parallel(shuffle.budget.threads.min(splits.len()), || catch(work).map_err(|error| tasks.fail(error))).into_iter().collect()
+    in_parallel(shuffle.budget.threads.min(splits.len()), || catch(work).map_err(|error| tasks.fail(error)))
+        .into_iter()
+        .collect()
 }
 
 fn len(split: &Split) -> u64 {
@@ -68,7 +71,9 @@ fn map_and_route(task: &Task, split: &Split, out: &mut Collector, memory: usize)
     let mut packer = Packer::new(job, split.place, task.tasks.maps);
     let mut routed = |part: u32, key: &[u8], value: &[u8]| packer.push(out, part, key, value);
     match &job.partitioner {
-        Partitioner::Hash(hash) => map(task, split, &mut |key: &[u8], value: &[u8]| routed(hash.part(key, job.reduces), key, value)),
+        Partitioner::Hash(hash) => {
+            map(task, split, &mut |key: &[u8], value: &[u8]| routed(hash.part(key, job.reduces), key, value))
+        }
         Partitioner::Command(command) => {
             let mut script = Script::start(task, command, memory)?;
             map(task, split, &mut |key: &[u8], value: &[u8]| script.push(key, value, &mut routed))?;

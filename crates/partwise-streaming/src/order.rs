@@ -70,7 +70,7 @@ fn put_number(out: &mut Vec<u8>, field: &[u8]) {
     out.push((!is_negative).into());
     let start = out.len();
     match u8::try_from(integer.len()) {
-        Ok(len @ ..u8::MAX) => out.push(len),
+        Ok(len @ ..=254) => out.push(len),
         _ => out.extend([u8::MAX].into_iter().chain((integer.len() as u32).to_be_bytes())),
     }
     out.extend_from_slice(integer);
@@ -96,8 +96,14 @@ mod tests {
 
     #[test]
     fn numbers_compare_as_in_hadoop() {
-        let rising: [&[&str]; 6] =
-            [&["+5", "1", "1e3", "2"], &[" 5", "1"], &["1,000", "2"], &["0", "abc", "1"], &["12", "12a", "12b"], &["007", "7"]];
+        let rising: [&[&str]; 6] = [
+            &["+5", "1", "1e3", "2"],
+            &[" 5", "1"],
+            &["1,000", "2"],
+            &["0", "abc", "1"],
+            &["12", "12a", "12b"],
+            &["007", "7"],
+        ];
         for keys in rising {
             assert!(keys.is_sorted_by(|a, b| encode("-n", a) < encode("-n", b)), "{keys:?}");
         }

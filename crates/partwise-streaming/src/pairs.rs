@@ -27,7 +27,8 @@ impl<'a> Packer<'a> {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, out: &mut Collector, part: u32, key: &[u8], mut value: &[u8]) -> Result {
+    pub fn push(&mut self, out: &mut Collector, part: u32, key: &[u8], value: &[u8]) -> Result {
+        let mut value = value;
         self.key.clear();
         Parts::Numbered(self.job.reduces).put_number(&mut self.key, part);
         self.job.order.put(&mut self.key, key);

@@ -51,9 +51,12 @@ impl<'a> Process<'a> {
         rules: Rules,
         check: &'a (dyn Fn() -> Result + Sync),
     ) -> io::Result<Self> {
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
-        let [stdout, stderr] = [BLOCK_BYTES, 16 << 10].map(|bytes| Cutter::new(Ending::Any, bytes, rules.max_row_bytes));
-        let process = Self { input: Vec::new(), name, child, stdout, stderr, said: Said::default(), offered: 0, rules, check };
+        let child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
+        let [stdout, stderr] =
+            [BLOCK_BYTES, 16 << 10].map(|bytes| Cutter::new(Ending::Any, bytes, rules.max_row_bytes));
+        let process =
+            Self { input: Vec::new(), name, child, stdout, stderr, said: Said::default(), offered: 0, rules, check };
         let pipes = process.pipes();
         pipes.iter().flatten().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
         #[cfg(target_os = "linux")]
@@ -127,7 +130,8 @@ impl<'a> Process<'a> {
 
     /// Moves what can be moved through each pipe. Returns whether anything could, within a tick.
     fn serve(&mut self, bytes: &mut &[u8], heard: &mut Instant, listener: &mut Listener) -> Result<bool> {
-        let [can_write, has_output, has_said] = self.poll().map_err(|cause| Error::io("wait for", &self.name, cause))?;
+        let [can_write, has_output, has_said] =
+            self.poll().map_err(|cause| Error::io("wait for", &self.name, cause))?;
         let name = &self.name;
         let is_passing = |cause: &io::Error| matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted);
         let cannot_read = |cause| if is_passing(&cause) { Ok(()) } else { Err(Error::io("read from", name, cause)) };
@@ -187,10 +191,16 @@ impl<'a> Process<'a> {
     fn has_succeeded(&self) -> Result<bool> {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let status = waitid(WaitId::Pid(Pid::from_child(&self.child)), options);
-        let Some(status) = status.map_err(|cause| Error::io("wait for", &self.name, cause.into()))? else { return Ok(false) };
+        let Some(status) = status.map_err(|cause| Error::io("wait for", &self.name, cause.into()))? else {
+            return Ok(false);
+        };
         match (status.exit_status(), status.terminating_signal()) {
-            (Some(code @ 1..), _) if !self.rules.may_fail => Err(self.failure(format_args!("exited with status {code}"))),
-            (_, Some(signal)) if !self.rules.may_fail => Err(self.failure(format_args!("was killed by signal {signal}"))),
+            (Some(code @ 1..), _) if !self.rules.may_fail => {
+                Err(self.failure(format_args!("exited with status {code}")))
+            }
+            (_, Some(signal)) if !self.rules.may_fail => {
+                Err(self.failure(format_args!("was killed by signal {signal}")))
+            }
             _ => Ok(true),
         }
     }

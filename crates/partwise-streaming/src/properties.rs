@@ -138,7 +138,8 @@ impl Properties {
             !name.ends_with(".class.") && HARMLESS.split(' ').any(|words| name.contains(&format!(".{words}.")))
         };
         let is_hadoops = |name: &str| HADOOPS.iter().any(|start| name.starts_with(start));
-        let Some(name) = self.values.keys().find(|name| is_hadoops(name) && !asked.contains(*name) && !is_harmless(name))
+        let Some(name) =
+            self.values.keys().find(|name| is_hadoops(name) && !asked.contains(*name) && !is_harmless(name))
         else {
             return Ok(());
         };

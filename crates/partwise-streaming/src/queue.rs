@@ -22,7 +22,15 @@ pub struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     pub fn new(buffer_bytes: usize, folder: &'a Path) -> Self {
-        Self { front: Vec::new(), taken: 0, spilled: VecDeque::new(), file: None, back: Vec::new(), buffer_bytes, folder }
+        Self {
+            front: Vec::new(),
+            taken: 0,
+            spilled: VecDeque::new(),
+            file: None,
+            back: Vec::new(),
+            buffer_bytes,
+            folder,
+        }
     }
 
     #[inline]

@@ -25,7 +25,9 @@ impl partwise_engine::Reducer for Reduce<'_> {
         match &tasks.job.reducer {
             Reducer::Identity => copy(tasks.job, &mut unpacker, pairs, out)?,
             Reducer::Aggregate => aggregate(tasks.job, &mut unpacker, pairs, out)?,
-            Reducer::Command(command) => tasks.run(number, None, |task| pipe(task, command, &mut unpacker, pairs, out))?,
+            Reducer::Command(command) => {
+                tasks.run(number, None, |task| pipe(task, command, &mut unpacker, pairs, out))?
+            }
         }
         tasks.review(&unpacker);
         tasks.count("Reduce input groups", unpacker.groups);
@@ -87,7 +89,8 @@ fn pipe(task: &Task, command: &Command, unpacker: &mut Unpacker, pairs: &mut Mer
     let mut take = |block: &[u8]| {
         text.clear();
         let rows = lines(block).map(|line| job.protocol.reduce_output.apply(line));
-        let count = rows.map(|(key, value)| job.output.join.apply(key, value, &mut text)).fold(0, |count, ()| count + 1);
+        let count =
+            rows.map(|(key, value)| job.output.join.apply(key, value, &mut text)).fold(0, |count, ()| count + 1);
         out.push(&text, count)
     };
     while let Some(pair) = pairs.peek() {

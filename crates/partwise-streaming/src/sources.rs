@@ -42,9 +42,9 @@ pub fn find(paths: &Paths, settings: &Settings) -> Result<(Vec<Source>, Location
         addresses.push(paths.address(&path)?);
     }
     let sources = list_with(&addresses, &|folder| match paths.subfolders {
-        Subfolders::Refuse => {
-            Err(Error::failed(format_args!("{folder} is a folder inside the input; to read it, pass -D {RECURSIVE}=true")))
-        }
+        Subfolders::Refuse => Err(Error::failed(format_args!(
+            "{folder} is a folder inside the input; to read it, pass -D {RECURSIVE}=true"
+        ))),
         Subfolders::Skip => Ok(false),
         Subfolders::Read => Ok(true),
     })?;

@@ -70,7 +70,10 @@ impl Splitting {
                 ranges.push(start..len);
             }
             Size::Lines(_) if !is_plain_file(source) => {
-                return Err(Error::usage(format_args!("NLineInputFormat needs plain files, and {} is not", source.name)));
+                return Err(Error::usage(format_args!(
+                    "NLineInputFormat needs plain files, and {} is not",
+                    source.name
+                )));
             }
             Size::Lines(size) => {
                 let mut count = 0;

@@ -51,7 +51,8 @@ pub const FRAMEWORK: &str = "Map-Reduce Framework";
 impl<'a> Tasks<'a> {
     pub fn new(job: &'a Job, maps: usize, output: &Location, settings: &'a Settings) -> Result<Self> {
         let workspace = Workspace::new(job, &settings.temp_dir)?;
-        let programs = job.commands().map(|command| Ok((command.role, workspace.program(command)?))).collect::<Result<_>>()?;
+        let programs =
+            job.commands().map(|command| Ok((command.role, workspace.program(command)?))).collect::<Result<_>>()?;
         let id = format!("local{}_0001", std::process::id());
         let defaults = [
             ("mapreduce.framework.name", "local"),
@@ -74,7 +75,20 @@ impl<'a> Tasks<'a> {
         let (watch, first) = (settings.watch.clone(), failure.clone());
         let check = Box::new(move || watch.check().and_then(|()| first.get().cloned().map_or(Ok(()), Err)));
         let (counters, replaced_key, filled) = Default::default();
-        Ok(Self { job, settings, maps, workspace, programs, id, properties, failure, check, counters, replaced_key, filled })
+        Ok(Self {
+            job,
+            settings,
+            maps,
+            workspace,
+            programs,
+            id,
+            properties,
+            failure,
+            check,
+            counters,
+            replaced_key,
+            filled,
+        })
     }
 
     pub fn watch(&self) -> &Watch {
@@ -104,7 +118,11 @@ impl<'a> Tasks<'a> {
         ];
         let mut name = format!("part {number}");
         if let Some(Split { source, range, .. }) = split {
-            name = if range.start > 0 { format!("{} from byte {}", source.name, range.start) } else { source.name.clone() };
+            name = if range.start > 0 {
+                format!("{} from byte {}", source.name, range.start)
+            } else {
+                source.name.clone()
+            };
             properties.extend([
                 ("mapreduce.map.input.file", source.location().map_or_else(|| source.name.clone(), uri)),
                 ("mapreduce.map.input.start", range.start.to_string()),

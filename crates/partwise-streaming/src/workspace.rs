@@ -30,8 +30,10 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(job: &Job, temp_dir: &Path) -> Result<Self> {
-        let cannot = |cause| Error::io("write in", format_args!("{} (--temp-dir sets the folder)", temp_dir.display()), cause);
-        let root = temp_dir.canonicalize().and_then(|real| TempDir::with_prefix_in("partwise-", real)).map_err(cannot)?;
+        let cannot =
+            |cause| Error::io("write in", format_args!("{} (--temp-dir sets the folder)", temp_dir.display()), cause);
+        let root =
+            temp_dir.canonicalize().and_then(|real| TempDir::with_prefix_in("partwise-", real)).map_err(cannot)?;
         let shipped = root.path().join("shipped");
         [&shipped, &root.path().join("tmp")].into_iter().try_for_each(fs::create_dir).map_err(cannot)?;
 
@@ -74,12 +76,15 @@ impl Workspace {
             allow_running(&shipped).map_err(|cause| Error::io("run", word, cause))?;
         }
         let path = std::env::var_os("PATH").filter(|_| !word.contains('/')).unwrap_or_default();
-        let places = [shipped, word.into()].into_iter().chain(std::env::split_paths(&path).map(|folder| folder.join(word)));
+        let places =
+            [shipped, word.into()].into_iter().chain(std::env::split_paths(&path).map(|folder| folder.join(word)));
         let runs = |path: &PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
         places.filter(runs).find_map(|program| std::path::absolute(program).ok()).ok_or_else(|| {
             let problem = match () {
                 _ if Path::new(word).is_file() => "may not be executed; ship it with -files, or run chmod +x on it",
-                _ if looks_like_class(word) => "is a Java class, which partwise cannot run; a script can take its place",
+                _ if looks_like_class(word) => {
+                    "is a Java class, which partwise cannot run; a script can take its place"
+                }
                 _ => "is not among the shipped files, in the current folder or on PATH",
             };
             Error::usage(format_args!("the {role} {word} {problem}"))
@@ -128,7 +133,10 @@ fn copy(origin: &Location, to: &Path) -> Result {
     let cannot = origin.cannot("ship");
     if origin.stat()? != Some(Entry::Folder) {
         let mut file = origin.read()?.buffered();
-        return File::create(to).and_then(|mut to| io::copy(&mut file, &mut to)).and_then(|_| allow_running(to)).map_err(cannot);
+        return File::create(to)
+            .and_then(|mut to| io::copy(&mut file, &mut to))
+            .and_then(|_| allow_running(to))
+            .map_err(cannot);
     }
     // The listing comes first, as the workspace may lie inside the folder.
     let names = origin.list()?;
