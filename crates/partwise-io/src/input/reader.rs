@@ -345,6 +345,7 @@ impl Reader {
         let name = &self.sources[block.source].name;
         let line = |lines: u32| self.whole_line(block.source, block.first_line + u64::from(lines));
         let is_long = |row: &&super::Row| block.text(**row).len() > self.options.max_row_bytes;
+        let rows = block.rows.iter().chain(block.bad.iter().map(|bad| &bad.row));
         let faults = [
             undecoded.map(|at| {
                 let lines = count_lines(&block.bytes[text.start..at]) as u32;
@@ -353,7 +354,7 @@ impl Reader {
             }),
             unclosed.map(|lines| (lines, unclosed_quote(name, line(lines), layout.dialect.multiline))),
             may_be_long
-                .then(|| block.rows.iter().find(is_long))
+                .then(|| rows.filter(is_long).min_by_key(|row| row.line))
                 .flatten()
                 .map(|row| (row.line, too_long(name, line(row.line), &self.options, false))),
         ];
