@@ -215,9 +215,8 @@ fn shuffling(args: &Args, reduces: u32, has_offset_keys: bool, watch: &Watch) ->
     let class =
         |property| properties.text(property).map(|name| classes::COMPARATORS.require(property, &name)).transpose();
     let basis = class(COMPARATOR)?;
-    if class(GROUPING)?.is_some_and(|grouping| grouping != basis.unwrap_or(Basis::WholeKey)) {
-        return Err(Error::usage(format_args!("the property {GROUPING} is supported only if it equals {COMPARATOR}")));
-    }
+    // A command sees no mark between groups, so Hadoop's own comparators change nothing here.
+    class(GROUPING)?;
     let options = properties.text("mapreduce.partition.keycomparator.options");
     let order = match fields(options, basis, &format!("-D {COMPARATOR}=KeyFieldBasedComparator"))? {
         Some(fields) if !fields.specs.is_empty() => Order::Fields(fields),

@@ -115,7 +115,6 @@ fn map_and_combine(task: &Task, split: &Split, combiner: &Command, out: &mut Col
     if let Some((part, mut process)) = running {
         tasks.add(&process.finish(&mut |block| take(part, block))?);
     }
-    tasks.review(&unpacker);
     tasks.count("Combine input records", unpacker.rows);
     tasks.count("Combine output records", printed);
     Ok(())

@@ -41,7 +41,7 @@ fn put_fields(out: &mut Vec<u8>, fields: &KeyFields, key: &[u8]) {
             invert(&mut out[start..]);
         }
     }
-    // Hadoop leaves the order of such keys undefined, but never takes two of them for one.
+    // Hadoop leaves the order of such keys undefined, so identical ones may as well be neighbours.
     if lacks_field {
         put_text(out, key);
     }

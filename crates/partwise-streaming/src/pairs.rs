@@ -28,16 +28,21 @@ impl<'a> Packer<'a> {
 
     #[inline(always)]
     pub fn push(&mut self, out: &mut Collector, part: u32, key: &[u8], value: &[u8]) -> Result {
-        let mut value = value;
+        let (mut value, keeps_key) = (value, !matches!(self.job.order, Order::Bytes));
         self.key.clear();
         Parts::Numbered(self.job.reduces).put_number(&mut self.key, part);
         self.job.order.put(&mut self.key, key);
-        let group_len = self.key.len();
+        let mut group_len = self.key.len();
         if let Reducer::Aggregate = self.job.reducer {
+            if keeps_key {
+                // Keys that the order finds equal are still added up apart.
+                put_text(&mut self.key, key);
+                group_len = self.key.len();
+            }
             put_text(&mut self.key, Aggregate::of(key)?.0.item(value));
         }
         self.place.iter().for_each(|&byte| self.key.push(byte));
-        if !matches!(self.job.order, Order::Bytes) {
+        if keeps_key {
             self.value.clear();
             put_text(&mut self.value, key);
             self.value.extend_from_slice(value);
@@ -47,16 +52,14 @@ impl<'a> Packer<'a> {
     }
 }
 
-/// Unpacks pairs that come in order. As in Hadoop, every value of a group is given the group's first key.
+/// Unpacks pairs that come in order. As in Hadoop Streaming, a group is a stretch of identical keys, whatever the order.
 pub struct Unpacker<'a> {
     job: &'a Job,
-    group: Vec<u8>,
     packed_key: Vec<u8>,
-    key: Vec<u8>,
+    /// Used only for a key that is more than `packed_key` without its end mark.
+    key: Option<Vec<u8>>,
     pub rows: i64,
     pub groups: i64,
-    /// The first key that gave way to another, and that other.
-    pub replaced: Option<[Vec<u8>; 2]>,
 }
 
 pub struct Row<'a> {
@@ -67,38 +70,33 @@ pub struct Row<'a> {
 
 impl<'a> Unpacker<'a> {
     pub fn new(job: &'a Job) -> Self {
-        let (group, packed_key, key) = Default::default();
-        Self { job, group, packed_key, key, rows: 0, groups: 0, replaced: None }
+        Self { job, packed_key: Vec::new(), key: None, rows: 0, groups: 0 }
     }
 
     #[inline(always)]
     pub fn row<'p>(&'p mut self, pair: Pair<'p>) -> Row<'p> {
-        let starts_group = pair.group() != self.group;
+        let (packed_key, value) = match self.job.order {
+            Order::Bytes => (&pair.group()[Parts::Numbered(self.job.reduces).prefix(pair.key).len()..], pair.value),
+            _ => pair.value.split_at(text_len(pair.value)),
+        };
+        let (plain, starts_group) = (&packed_key[..packed_key.len() - 1], packed_key != self.packed_key);
         self.rows += 1;
         if starts_group {
             self.groups += 1;
-            pair.group().clone_into(&mut self.group);
-        }
-        if let Order::Bytes = self.job.order {
-            if starts_group {
-                let prefix = Parts::Numbered(self.job.reduces).prefix(pair.key);
-                unpack(&pair.group()[prefix.len()..], &mut self.key);
-            }
-            return Row { key: &self.key, value: pair.value, starts_group };
-        }
-        let (packed_key, value) = pair.value.split_at(text_len(pair.value));
-        if starts_group {
             packed_key.clone_into(&mut self.packed_key);
-            unpack(packed_key, &mut self.key);
-        } else if self.replaced.is_none() && packed_key != self.packed_key {
-            unpack(packed_key, &mut self.replaced.insert([Vec::new(), self.key.clone()])[0]);
+            let mut spare = self.key.take().unwrap_or_default();
+            if has_escapes(plain) {
+                spare.clear();
+                take_text(&mut { packed_key }, &mut spare);
+                self.key = Some(spare);
+            }
         }
-        Row { key: &self.key, value, starts_group }
+        Row { key: self.key.as_deref().unwrap_or(plain), value, starts_group }
     }
 }
 
+/// Only the bytes 0 and 1 are escaped, each behind a 1.
 #[inline(always)]
-fn unpack(mut packed: &[u8], key: &mut Vec<u8>) {
-    key.clear();
-    take_text(&mut packed, key);
+fn has_escapes(packed: &[u8]) -> bool {
+    memchr::memchr(1, packed).is_some()
 }

@@ -29,7 +29,6 @@ impl partwise_engine::Reducer for Reduce<'_> {
                 tasks.run(number, None, |task| pipe(task, command, &mut unpacker, pairs, out))?
             }
         }
-        tasks.review(&unpacker);
         tasks.count("Reduce input groups", unpacker.groups);
         tasks.count("Reduce input records", unpacker.rows);
         Ok(())

@@ -10,10 +10,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use partwise_engine::Settings;
 use partwise_io::counters::Counters;
 use partwise_io::store::Location;
-use partwise_io::{Error, Result, Watch, lock, quoted};
+use partwise_io::{Error, Result, Watch, lock};
 
 use crate::job::{Command, Job, Rules};
-use crate::pairs::Unpacker;
 use crate::process::Process;
 use crate::properties::variables;
 use crate::splits::Split;
@@ -32,7 +31,6 @@ pub struct Tasks<'a> {
     failure: Arc<OnceLock<Error>>,
     check: Box<dyn Fn() -> Result + Sync>,
     counters: Mutex<Counters>,
-    replaced_key: OnceLock<()>,
     /// The folders in which tasks left files for the output.
     filled: Mutex<Vec<PathBuf>>,
 }
@@ -74,21 +72,8 @@ impl<'a> Tasks<'a> {
         let failure = Arc::<OnceLock<Error>>::default();
         let (watch, first) = (settings.watch.clone(), failure.clone());
         let check = Box::new(move || watch.check().and_then(|()| first.get().cloned().map_or(Ok(()), Err)));
-        let (counters, replaced_key, filled) = Default::default();
-        Ok(Self {
-            job,
-            settings,
-            maps,
-            workspace,
-            programs,
-            id,
-            properties,
-            failure,
-            check,
-            counters,
-            replaced_key,
-            filled,
-        })
+        let (counters, filled) = Default::default();
+        Ok(Self { job, settings, maps, workspace, programs, id, properties, failure, check, counters, filled })
     }
 
     pub fn watch(&self) -> &Watch {
@@ -150,18 +135,6 @@ impl<'a> Tasks<'a> {
 
     pub fn count(&self, name: &str, amount: i64) {
         lock(&self.counters).count(FRAMEWORK, name, amount);
-    }
-
-    /// Tells the user, once, of a key that gave way to another.
-    pub fn review(&self, unpacker: &Unpacker) {
-        if let Some([lost, first]) = unpacker.replaced.as_ref().filter(|_| self.replaced_key.set(()).is_ok()) {
-            self.watch().note(format!(
-                "the comparator finds the keys {} and {} equal, so both are passed on as the first, as in Hadoop; \
-                 to keep keys apart, end its options with -k1",
-                quoted(first),
-                quoted(lost)
-            ));
-        }
     }
 
     pub fn counters(&self) -> Counters {
