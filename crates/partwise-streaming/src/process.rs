@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use partwise_io::counters::Counters;
 use partwise_io::{Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, kill_process_group, waitid};
 
 use crate::job::{MAY_STOP_READING, Rules};
 use crate::lines::{Cutter, Ending};
@@ -113,11 +113,10 @@ impl<'a> Process<'a> {
         let (mut heard, mut pause) = (Instant::now(), Duration::from_micros(50));
         loop {
             let is_silent = self.pipes().iter().all(Option::is_none);
-            if !is_silent && self.serve(&mut &[][..], &mut heard, listener)? {
-                continue;
-            }
+            let is_over =
+                if is_silent { self.has_succeeded()? } else { self.serve(&mut &[][..], &mut heard, listener)? };
             // What it left running may hold stderr open for ever, but may still have rows to print.
-            if self.has_succeeded()? && self.child.stdout.is_none() {
+            if is_over && self.child.stdout.is_none() {
                 return Ok(());
             }
             if is_silent {
@@ -128,10 +127,13 @@ impl<'a> Process<'a> {
         }
     }
 
-    /// Moves what can be moved through each pipe. Returns whether anything could, within a tick.
+    /// Moves what can be moved through each pipe. Returns whether the command has ended and left nothing in them.
     fn serve(&mut self, bytes: &mut &[u8], heard: &mut Instant, listener: &mut Listener) -> Result<bool> {
-        let [can_write, has_output, has_said] =
-            self.poll().map_err(|cause| Error::io("wait for", &self.name, cause))?;
+        let poll = || self.poll().map_err(|cause| Error::io("wait for", &self.name, cause));
+        let ready = poll()?;
+        // It may have spoken between the poll and its exit, so look once more.
+        let has_exited = ready == [false; 3] && self.status()?.is_some();
+        let [can_write, has_output, has_said] = if has_exited { poll()? } else { ready };
         let name = &self.name;
         let is_passing = |cause: &io::Error| matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted);
         let cannot_read = |cause| if is_passing(&cause) { Ok(()) } else { Err(Error::io("read from", name, cause)) };
@@ -154,11 +156,10 @@ impl<'a> Process<'a> {
         let has_moved = can_write || has_output || has_said;
         if has_moved {
             *heard = Instant::now();
-        } else {
-            self.has_succeeded()?;
         }
+        let is_over = has_exited && !has_moved && self.has_succeeded()?;
         self.check_patience(*heard)?;
-        Ok(has_moved)
+        Ok(is_over)
     }
 
     fn pipes(&self) -> [Option<BorrowedFd<'_>>; 3] {
@@ -187,13 +188,16 @@ impl<'a> Process<'a> {
         }
     }
 
-    /// False while it runs, and an error if it failed. It is not reaped, so its group's id cannot go to a stranger.
-    fn has_succeeded(&self) -> Result<bool> {
+    /// It is not reaped, so its group's id cannot go to a stranger.
+    fn status(&self) -> Result<Option<WaitIdStatus>> {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let status = waitid(WaitId::Pid(Pid::from_child(&self.child)), options);
-        let Some(status) = status.map_err(|cause| Error::io("wait for", &self.name, cause.into()))? else {
-            return Ok(false);
-        };
+        status.map_err(|cause| Error::io("wait for", &self.name, cause.into()))
+    }
+
+    /// False while it runs, and an error if it failed.
+    fn has_succeeded(&self) -> Result<bool> {
+        let Some(status) = self.status()? else { return Ok(false) };
         match (status.exit_status(), status.terminating_signal()) {
             (Some(code @ 1..), _) if !self.rules.may_fail => {
                 Err(self.failure(format_args!("exited with status {code}")))

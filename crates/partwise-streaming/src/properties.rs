@@ -160,8 +160,11 @@ impl Properties {
         let mut value = value.to_owned();
         // Hadoop's limit, which also ends a loop.
         for _ in 0..20 {
-            let Some((before, after)) = value.split_once('}') else { break };
-            let Some((before, name)) = before.rsplit_once("${") else { break };
+            let innermost = value.match_indices("${").find_map(|(at, _)| {
+                let (name, after) = value[at + 2..].split_once('}').filter(|(name, _)| !name.contains(['$', ' ']))?;
+                Some((&value[..at], name, after))
+            });
+            let Some((before, name, after)) = innermost else { break };
             let Some(filling) = self.filling(name) else { break };
             value = format!("{before}{filling}{after}");
         }
