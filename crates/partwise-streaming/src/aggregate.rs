@@ -18,7 +18,9 @@ pub enum Aggregate {
     Histogram(Option<(Vec<u8>, i64)>, BTreeMap<i64, u64>),
 }
 
-const FUNCTIONS: [(&str, fn() -> Aggregate); 8] = [
+type Start = fn() -> Aggregate;
+
+const FUNCTIONS: [(&str, Start); 8] = [
     ("LongValueSum", || Aggregate::LongSum(0)),
     ("LongValueMax", || Aggregate::LongMax(i64::MIN)),
     ("LongValueMin", || Aggregate::LongMin(i64::MAX)),
