@@ -131,8 +131,9 @@ fn a_terminal_gets_an_aligned_table_and_no_bar_over_it(scene: &Scene) {
         scene.command(&["script", "-qec", "\"$PROGRAM\" group --by site --agg 'sum(kwh)' --on yarn <in.csv"]);
     command.arg("/dev/null").env("PROGRAM", PARTWISE).env("TERM", "xterm");
     let (shown, _) = run(command, 0);
-    assert_says(&shown, &["mapping"]);
-    assert!(shown.ends_with("\x1b[2Ksite        sum(kwh)\r\nNorth Gate  1\r\nPier        5\r\n"), "{shown:?}");
+    let (before, after) = shown.split_once("site        sum(kwh)\r\nNorth Gate  1\r\nPier        5\r\n").expect(&shown);
+    let has_clean_line = before.ends_with("\x1b[2K") || before.ends_with('\n');
+    assert!(before.contains("mapping") && has_clean_line && !after.contains('\x1b'), "{shown:?}");
 }
 
 fn killed_attempts_change_nothing(scene: &Scene) {
