@@ -1,6 +1,8 @@
 //! Keys: bytes that compare, as bytes, in the order of what they encode. No encoded field is a prefix of another, so
 //! fields can be laid end to end, and inverting a field's bytes reverses its order.
 
+use std::ops::Range;
+
 /// A batch of keys, end to end.
 #[derive(Default)]
 pub struct Keys {
@@ -45,6 +47,83 @@ impl Keys {
         let mut start = 0;
         self.ends.iter().map(move |&end| &self.bytes[std::mem::replace(&mut start, end)..end])
     }
+
+    /// Each key, with the [`window`] at its start.
+    #[inline(always)]
+    pub(crate) fn windows(&self) -> impl Iterator<Item = (u128, &[u8])> {
+        let (bytes, mut start) = (&self.bytes[..], 0);
+        self.ends.iter().map(
+            #[inline(always)]
+            move |&end| (window(bytes, start), &bytes[std::mem::replace(&mut start, end)..end]),
+        )
+    }
+
+    /// Makes `count` keys, each of `lead` (little-endian) and then `N` texts, which are ranges of `bytes`.
+    /// Gives up, leaving no keys, unless all texts are short and need no escape.
+    #[inline(always)]
+    pub fn fill_with_short_texts<const N: usize>(
+        &mut self,
+        count: usize,
+        lead_len: usize,
+        bytes: &[u8],
+        key: impl Fn(usize) -> (u32, [Range<usize>; N]),
+    ) -> bool {
+        self.bytes.resize(count * (4 + N * SHORT), 0);
+        self.ends.resize(count, 0);
+        let (out, mut at, mut escaped) = (&mut self.bytes[..], 0, 0);
+        for (index, end) in self.ends.iter_mut().enumerate() {
+            let (lead, texts) = key(index);
+            out[at..at + 4].copy_from_slice(&lead.to_le_bytes());
+            at += lead_len;
+            for text in texts {
+                if text.len() >= SHORT {
+                    self.clear();
+                    return false;
+                }
+                // Copies of a fixed size, where one of the exact length would be a call.
+                let mut done = 0;
+                loop {
+                    let piece = window(bytes, text.start + done);
+                    out[at + done..][..16].copy_from_slice(&piece.to_le_bytes());
+                    escaped |= marks_of_escaped(piece) & LOW_BYTES[(text.len() - done).min(16)];
+                    done += 16;
+                    if done >= text.len() {
+                        break;
+                    }
+                }
+                at += text.len() + 1;
+                out[at - 1] = END;
+            }
+            *end = at;
+        }
+        self.truncate(if escaped == 0 { count } else { 0 });
+        self.len() == count
+    }
+}
+
+/// A text below this length is short.
+const SHORT: usize = 64;
+
+/// For each length, the mask that keeps so many bytes of a little-endian number.
+pub(crate) static LOW_BYTES: [u128; 17] = {
+    let (mut masks, mut len) = ([0; 17], 1);
+    while len <= 16 {
+        masks[len] = u128::MAX >> (128 - 8 * len);
+        len += 1;
+    }
+    masks
+};
+
+/// The 16 bytes from `start` on, or as many as there are.
+#[inline(always)]
+pub fn window(bytes: &[u8], start: usize) -> u128 {
+    match bytes.get(start..start + 16) {
+        Some(all) => first_16(all),
+        None => {
+            std::hint::cold_path();
+            first_16(bytes.get(start..).unwrap_or_default())
+        }
+    }
 }
 
 /// Ends a text. The bytes 0 and 1 inside one are written as 1 1 and 1 2.
@@ -56,9 +135,7 @@ pub fn put_text(key: &mut Vec<u8>, text: &[u8]) {
     if text.len() < 16 {
         // One fixed-size copy, where a copy of the exact length would be a call. The padding supplies the end mark.
         let word = first_16(text);
-        const ONES: u128 = u128::MAX / 255;
-        let small = word.wrapping_sub(2 * ONES) & !word & (0x80 * ONES);
-        if small.trailing_zeros() as usize / 8 == text.len() {
+        if marks_of_escaped(word).trailing_zeros() as usize / 8 == text.len() {
             let len = key.len() + text.len() + 1;
             key.extend_from_slice(&word.to_le_bytes());
             return key.truncate(len);
@@ -68,6 +145,13 @@ pub fn put_text(key: &mut Vec<u8>, text: &[u8]) {
         return key.push(END);
     }
     put_text_plainly(key, text);
+}
+
+/// A bit in the first byte that needs an escape, if any does, and perhaps in later ones.
+#[inline(always)]
+fn marks_of_escaped(word: u128) -> u128 {
+    const ONES: u128 = u128::MAX / 255;
+    word.wrapping_sub(2 * ONES) & !word & (0x80 * ONES)
 }
 
 fn put_text_plainly(key: &mut Vec<u8>, text: &[u8]) {
@@ -143,6 +227,27 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(3000) })]
+
+        #[test]
+        fn short_texts_make_the_same_keys(
+            bytes in prop::collection::vec(prop_oneof![1 => 0..2u8, 200 => 2..=255u8], 100),
+            rows in prop::collection::vec((any::<u32>(), prop::array::uniform2((0..=100usize, 0..70usize))), 0..4),
+            lead_len in 0..=4usize,
+        ) {
+            let key = |index: usize| (rows[index].0, rows[index].1.map(|(start, len)| start..(start + len).min(100)));
+            let (mut fast, mut plain, mut fits) = (Keys::default(), Keys::default(), true);
+            for (lead, texts) in (0..rows.len()).map(key) {
+                plain.bytes.extend(&lead.to_le_bytes()[..lead_len]);
+                for text in texts.map(|text| &bytes[text]) {
+                    put_text_plainly(&mut plain.bytes, text);
+                    fits &= text.len() < SHORT && text.iter().all(|&byte| byte > ESCAPE);
+                }
+                plain.end();
+            }
+            prop_assert_eq!(fast.fill_with_short_texts(rows.len(), lead_len, &bytes, key), fits);
+            plain.truncate(if fits { rows.len() } else { 0 });
+            prop_assert_eq!((fast.bytes, fast.ends), (plain.bytes, plain.ends));
+        }
 
         #[test]
         fn texts_keep_their_order_and_come_back(a in text(), tail in text(), shared in 0..20usize) {

@@ -24,8 +24,9 @@ impl Parts {
         }
     }
 
+    /// The length of a numbered part's prefix.
     #[inline]
-    fn width(self) -> usize {
+    pub fn width(self) -> usize {
         match self {
             Self::Numbered(2..=256) => 1,
             Self::Numbered(257..) => 4,

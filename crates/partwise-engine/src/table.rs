@@ -1,15 +1,16 @@
 //! Numbers each distinct key from 0, so that a job can keep its groups' states in plain arrays.
 //!
-//! A batch is looked up in passes, each a loop without branches, so the processor has many cache misses under way at
-//! once. Only the keys that were not in their first two slots take the ordinary probing loop.
+//! A lookup reads a slot, then a key, then the job's state, each likely a cache miss. So a batch goes through in stages,
+//! each some keys behind the one that prefetches for it, and none of which branches on what it finds. Only the keys that
+//! were not in their first two slots take the ordinary probing loop.
 
 use std::hash::BuildHasher;
 use std::hint::select_unpredictable;
 
-use foldhash::quality::RandomState;
+use foldhash::fast::RandomState;
 
 use crate::cache::{self, AHEAD, prefetch};
-use crate::key::{Keys, first_16};
+use crate::key::{Keys, LOW_BYTES};
 use crate::sort;
 
 pub struct Table {
@@ -62,36 +63,68 @@ impl Table {
 
     /// Sets `numbers` to each key's number. A key not seen before gets the next one, in batch order.
     pub fn number(&mut self, keys: &Keys, numbers: &mut Vec<u32>) {
-        // At most a quarter full while the slots fit the cache, since a key out of its first slot costs a mispredicted branch.
-        let needed = self.words.len() + keys.len();
-        let slots = needed * if needed <= 1 << 17 { 4 } else { 2 };
-        if slots > self.slots.len() {
-            self.grow(slots.next_power_of_two());
-        }
-        cache::reserve(&mut self.words, needed);
+        self.number_early(keys, numbers, |_| {});
+    }
+
+    /// The same; `soon` hears of most numbers at once, and of a few wrong ones, so that it can prefetch their states.
+    #[inline]
+    pub fn number_early(&mut self, keys: &Keys, numbers: &mut Vec<u32>, soon: impl Fn(usize)) {
+        self.make_room(keys.len());
         let (mut batch, mut misses) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.misses));
-        batch.clear();
-        let mask = self.slots.len() - 1;
-        batch.extend(
-            keys.iter().map(|key| self.pack(key)).inspect(|&(_, hash)| prefetch(&self.slots, hash as usize & mask)),
-        );
-        numbers.clear();
-        numbers.extend(batch.iter().map(|&(_, hash)| {
-            let number = self.guess(hash);
-            prefetch(&self.words, number as usize);
-            number
-        }));
-        misses.resize(batch.len(), 0);
-        let mut missed = 0;
-        for (index, (&(word, _), &number)) in batch.iter().zip(numbers.iter()).enumerate() {
-            misses[missed] = index as u32;
-            missed += usize::from(self.words.get(number as usize) != Some(&word.to_le_bytes()));
-        }
+        let count = keys.len();
+        batch.resize(count, (0, 0));
+        misses.resize(count, 0);
+        numbers.resize(count, 0);
+        let missed = self.look_up(keys, &mut batch, numbers, &mut misses, &soon);
         for &index in &misses[..missed] {
             let (word, hash) = batch[index as usize];
             numbers[index as usize] = self.probe(word, hash, || keys.get(index as usize));
         }
         (self.batch, self.misses) = (batch, misses);
+    }
+
+    /// Fills `batch` and `numbers`, lists the keys whose numbers are not proven in `misses`, and counts those.
+    #[inline(never)]
+    fn look_up(
+        &self,
+        keys: &Keys,
+        batch: &mut [(u128, u32)],
+        numbers: &mut [u32],
+        misses: &mut [u32],
+        soon: &impl Fn(usize),
+    ) -> usize {
+        let (count, mask, mut missed, mut packed) = (batch.len(), self.slots.len() - 1, 0, keys.windows());
+        let numbers = &mut numbers[..count];
+        for at in 0..count + 2 * AHEAD {
+            if at < count
+                && let Some((window, key)) = packed.next()
+            {
+                batch[at] = self.pack(window, key);
+                prefetch(&self.slots, batch[at].1 as usize & mask);
+            }
+            let at = at.wrapping_sub(AHEAD);
+            if at < count {
+                numbers[at] = self.guess(batch[at].1);
+                prefetch(&self.words, numbers[at] as usize);
+                soon(numbers[at] as usize);
+            }
+            let at = at.wrapping_sub(AHEAD);
+            if at < count {
+                misses[missed] = at as u32;
+                missed += usize::from(self.words.get(numbers[at] as usize) != Some(&batch[at].0.to_le_bytes()));
+            }
+        }
+        missed
+    }
+
+    fn make_room(&mut self, more: usize) {
+        // At most a quarter full while the slots fit the cache, since a key out of its place costs a mispredicted branch.
+        let needed = self.words.len() + more;
+        let slots = needed * if needed <= 1 << 16 { 4 } else { 2 };
+        if slots > self.slots.len() {
+            self.grow(slots.next_power_of_two());
+        }
+        cache::reserve(&mut self.words, needed);
     }
 
     /// The numbers in key order; `soon` hears of each a little earlier. No key can be added until [`Self::clear`].
@@ -126,9 +159,9 @@ impl Table {
 
     /// A long key's word has no place yet, so it never equals a stored one and always takes the probing loop.
     #[inline(always)]
-    fn pack(&self, key: &[u8]) -> (u128, u32) {
+    fn pack(&self, window: u128, key: &[u8]) -> (u128, u32) {
         if key.len() < 16 {
-            let word = first_16(key) | (key.len() as u128) << 120;
+            let word = window & LOW_BYTES[key.len()] | (key.len() as u128) << 120;
             return (word, self.hasher.hash_one(word) as u32);
         }
         (LONG, self.hasher.hash_one(key) as u32)

@@ -26,47 +26,65 @@ impl Written {
     }
 
     /// Seconds from 1970 to its calendar fields, leaving the offset aside.
-    #[inline]
+    #[inline(always)]
     pub fn wall_seconds(self) -> i64 {
         days_from_date(self.year, self.month, self.day) * 86_400 + i64::from(self.clock)
     }
 
-    /// `2020-01-03 14:30:50`, with a space or a `T`, checked and converted eight bytes at a time.
+    /// Only `2020-01-03 14:30:50`, with a space or a `T`.
     #[inline(always)]
     pub fn parse_fixed(text: &[u8]) -> Option<Self> {
         let text: &[u8; 19] = text.try_into().ok()?;
-        // XOR with the pattern leaves each digit's value, and zero for each right separator.
-        let word = |at: usize, pattern: &[u8; 8]| {
-            u64::from_le_bytes(std::array::from_fn(|i| text[at + i])) ^ u64::from_le_bytes(*pattern)
-        };
-        let (date, clock) = (word(0, b"0000-00-"), word(11, b"00:00:00"));
-        let day = [text[8] ^ b'0', text[9] ^ b'0'];
-        let excess =
-            |word: u64, limits: [u8; 8]| word | word.wrapping_add(u64::from_le_bytes(limits.map(|limit| 0x7f - limit)));
-        let wrong =
-            (excess(date, [9, 9, 9, 9, 0, 1, 9, 0]) | excess(clock, [2, 9, 0, 5, 9, 0, 5, 9])) & 0x8080_8080_8080_8080;
-        // Each byte becomes ten times itself plus the next.
-        let pairs = |word: u64| word.wrapping_mul(10).wrapping_add(word >> 8).to_le_bytes();
-        let ([century, _, year, _, _, month, ..], [hour, _, _, minute, _, _, second, _]) = (pairs(date), pairs(clock));
-        let time = Self {
-            year: u16::from(century) * 100 + u16::from(year),
-            month,
-            day: day[0].wrapping_mul(10).wrapping_add(day[1]),
-            clock: u32::from(hour) * 3600 + u32::from(minute) * 60 + u32::from(second),
-            ..Self::default()
-        };
-        ((wrong == 0) & (day[0] <= 3) & (day[1] <= 9) & (hour < 24) & matches!(text[10], b' ' | b'T')
-            && time.has_real_date())
-        .then_some(time)
+        let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|i| text[at + i]));
+        let (fits, time) = Self::from_words([word(0), word(8), word(11) >> 40], 19);
+        fits.then_some(time)
     }
 
-    #[inline]
+    /// Reads the first `len` bytes of little-endian words, without a branch, and says whether they are a real time
+    /// laid out as `2020-01-03T14:30:50.250Z`: with a space or a `T`, and perhaps without the `Z`, the milliseconds, the
+    /// seconds or the whole clock.
+    #[inline(always)]
+    pub fn from_words([date, middle, end]: [u64; 3], len: u64) -> (bool, Self) {
+        let bits = |word: u64, byte: u32| (word >> (8 * byte)) as u32 & 0xFF;
+        let is_utc = (len == 20) & (bits(end, 3) == u32::from(b'Z')) | (len == 24) & (bits(end, 7) == u32::from(b'Z'));
+        let len = len - u64::from(is_utc);
+        // XOR with the pattern leaves each digit's value, and zero for each right separator.
+        let without = |word: u64, pattern: &[u8; 8], keep: u64| (word ^ u64::from_le_bytes(*pattern)) & keep;
+        let mark = if bits(middle, 2) == u32::from(b'T') { u64::from(b'T' ^ b' ') << 16 } else { 0 };
+        let date = without(date, b"0000-00-", u64::MAX);
+        let middle = without(middle ^ mark, b"00 00:00", if len == 10 { 0xFFFF } else { u64::MAX });
+        let end = without(
+            end,
+            b":00.000Z",
+            if len == 19 { 0xFF_FFFF } else { 0 } | if len == 23 { u64::MAX >> 8 } else { 0 },
+        );
+        let excess =
+            |word: u64, limits: [u8; 8]| word | word.wrapping_add(u64::from_le_bytes(limits.map(|limit| 0x7f - limit)));
+        let wrong = excess(date, [9, 9, 9, 9, 0, 1, 9, 0])
+            | excess(middle, [3, 9, 0, 2, 9, 0, 5, 9])
+            | excess(end, [0, 5, 9, 0, 9, 9, 9, 0]);
+        // Each byte becomes ten times itself plus the next.
+        let pairs = |word: u64| word.wrapping_mul(10).wrapping_add(word >> 8);
+        let (last_digit, date, middle, end) = (bits(end, 6), pairs(date), pairs(middle), pairs(end));
+        let time = Self {
+            year: (bits(date, 0) * 100 + bits(date, 2)) as u16,
+            month: bits(date, 5) as u8 & 31,
+            day: bits(middle, 0) as u8,
+            clock: bits(middle, 3) * 3600 + bits(middle, 6) * 60 + bits(end, 1),
+            nanos: (bits(end, 4) * 10 + last_digit) * 1_000_000,
+            offset: is_utc.then_some(0),
+        };
+        let is_laid_out = (len == 10) | (len == 16) | (len == 19) | (len == 23);
+        (is_laid_out & (wrong & 0x8080_8080_8080_8080 == 0) & (time.clock < 86_400) & time.has_real_date(), time)
+    }
+
+    #[inline(always)]
     fn has_real_date(self) -> bool {
-        const DAYS: [u8; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-        let is_leap =
-            || self.year.is_multiple_of(4) && (!self.year.is_multiple_of(100) || self.year.is_multiple_of(400));
-        DAYS.get(usize::from(self.month)).is_some_and(|&days| self.day.wrapping_sub(1) < days)
-            || (self.month == 2 && self.day == 29 && is_leap())
+        /// Two bits for each month: its days past 28.
+        const LONGER: u32 = 0b11_10_11_10_11_11_10_11_10_11_00_11_00;
+        let is_leap = self.year & if self.year.is_multiple_of(25) { 15 } else { 3 } == 0;
+        let days = 28 + (LONGER >> (2 * (self.month & 15)) & 3) as u8 + u8::from((self.month == 2) & is_leap);
+        (self.month.wrapping_sub(1) < 12) & (self.day.wrapping_sub(1) < days)
     }
 
     fn parse_any(text: &[u8]) -> Result<Self, TimeProblem> {
@@ -175,18 +193,18 @@ impl Rest<'_> {
 const EPOCH: u32 = 146_097 + 719_468;
 
 /// Days since 1970.
-#[inline]
+#[inline(always)]
 pub fn days_from_date(year: u16, month: u8, day: u8) -> i64 {
     let early = u32::from(month <= 2);
     let (year, month) = (u32::from(year) + 400 - early, u32::from(month) + 12 * early - 3);
-    let days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + u32::from(day) - 1;
-    i64::from(days) - i64::from(EPOCH)
+    let days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + u32::from(day);
+    i64::from(days) - i64::from(EPOCH + 1)
 }
 
 /// The year, month and day of a day in the years 0 to 9999.
-#[inline]
+#[inline(always)]
 pub fn date_from_days(days: i64) -> (u16, u8, u8) {
-    let quarters = 4 * (days + i64::from(EPOCH)) as u32 + 3;
+    let quarters = ((days + i64::from(EPOCH)) as u32) << 2 | 3;
     let (century, quarters) = (quarters / 146_097, (quarters % 146_097) | 3);
     let (year, day_of_year) = (100 * century + quarters / 1461, quarters % 1461 / 4);
     let month = (5 * day_of_year + 2) / 153;
@@ -249,6 +267,31 @@ mod tests {
             if damage.is_none() && general.is_ok_and(|time| time.clock < 86_400) {
                 prop_assert!(Written::parse_fixed(&text).is_some());
             }
+        }
+
+        #[test]
+        fn words_agree_with_the_general_parser(
+            text in "[0-9]{2}(00|[0-9]{2})-[01][0-9]-[0-3][0-9]([ T][0-2][0-9]:[0-6][0-9](:[0-6][0-9]([.][0-9]{3})?Z?)?)?",
+            after: [u8; 24],
+            damage in prop::option::of((0..24usize, any::<u8>(), 0..26usize)),
+        ) {
+            let mut bytes = [text.as_bytes(), &after].concat();
+            let len = damage.map_or(text.len(), |(at, byte, len)| {
+                bytes[at] = byte;
+                if len % 2 == 0 { text.len() } else { len }
+            });
+            let words = std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]));
+            let ((fits, time), general) = (Written::from_words(words, len as u64), Written::parse_any(&bytes[..len]));
+            if fits || damage.is_none() && general.is_ok_and(|time| time.clock < 86_400) {
+                prop_assert_eq!((fits, Ok(time)), (true, general));
+            }
+        }
+
+        #[test]
+        fn real_dates_are_those_of_jiff(century in 0..100u16, year in prop_oneof![Just(0), 0..100u16], month in 0..20u8, day in 26..34u8) {
+            let year = century * 100 + year;
+            let is_real = jiff::civil::Date::new(year as i16, month as i8, day as i8).is_ok();
+            prop_assert_eq!(Written { year, month, day, ..Written::default() }.has_real_date(), is_real);
         }
 
         #[test]

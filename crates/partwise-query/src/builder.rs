@@ -7,7 +7,7 @@ use partwise_io::encoding::Encoding;
 use partwise_io::time::Written;
 use partwise_io::{Result, quoted};
 
-use crate::kernel::{Args, Kernel, strict};
+use crate::kernel::{Args, Kernel, strict, swift_reader};
 use crate::program::{Input, Op, Program, Step};
 use crate::syntax::Span;
 use crate::value::{Cell, Heap, Kind, NumberStyle, TimeStyle, Value};
@@ -135,13 +135,15 @@ impl Builder {
                 return Ok(Typed { of: to, ..typed.clone() });
             }
             (_, Kind::Text) => strict(move |[cell], heap| heap.to_text(from, cell)),
-            (Kind::Text, Kind::Number) => strict(
+            (Kind::Text, Kind::Number) => swift_reader(
                 #[inline(always)]
+                move |[word], len| numbers.read_eight(word, len),
                 move |[text], heap| numbers.read(text, heap),
             ),
-            (Kind::Text, Kind::Time) if times.is_plain() => strict(
+            (Kind::Text, Kind::Time) if times.is_plain() => swift_reader(
                 #[inline(always)]
-                move |[text], heap| times.read_plain(text, heap),
+                |words, len| TimeStyle::read_fixed(words, len),
+                move |[text], heap| times.read(text, heap),
             ),
             (Kind::Text, Kind::Time) => strict(move |[text], heap| times.read(text, heap)),
             (Kind::Text, Kind::Bool) => strict(read_truth),

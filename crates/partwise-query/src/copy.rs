@@ -175,20 +175,14 @@ impl Mapper for CopyMapper<'_> {
         let Self { job, evaluator, keys, scratch } = self;
         evaluator.each_batch(block, out, |Batch { rows, frame, heap, block }, out| {
             let (parts, part_orders, order) = (frame.result(0), frame.result(1), job.order.columns(frame, FIRST_ORDER));
-            for at in (0..rows.len()).take_while(|_| out.is_tallying()).collect::<Vec<_>>() {
-                keys.clear();
-                job.route.put([parts[at], part_orders[at]], heap, &mut keys.bytes, scratch);
-                for (result, typed) in (FIRST_ORDER..).zip(&job.keys) {
-                    key::put_whole(typed.kind(), frame.result(result)[at], heap, &mut keys.bytes);
-                }
-                out.tally(&keys.bytes);
+            if out.is_tallying() {
+                let hashed: Vec<_> =
+                    (FIRST_ORDER..).zip(&job.keys).map(|(result, key)| (key.kind(), frame.result(result))).collect();
+                job.route.make_keys([parts, part_orders], &hashed, heap, keys);
+                keys.iter().for_each(|key| out.tally(key));
             }
-            keys.clear();
             if order.is_empty() {
-                for (&part, &part_order) in parts.iter().zip(part_orders) {
-                    job.route.put([part, part_order], heap, &mut keys.bytes, scratch);
-                    keys.end();
-                }
+                job.route.make_keys([parts, part_orders], &[], heap, keys);
                 return out.copy_rows(keys, |at| (block.position(rows[at]), &heap.bytes[rows[at].span()]));
             }
             job.order.mark(&order, job.numbers, heap, &mut out.counters.marks);

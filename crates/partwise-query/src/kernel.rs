@@ -1,6 +1,9 @@
 //! A kernel is a loop over columns, made from a function of one row's cells.
 
+use std::ops::Range;
 use std::sync::Arc;
+
+use fearless_simd::{Level, dispatch};
 
 use crate::value::{Cell, Heap};
 
@@ -42,6 +45,88 @@ pub fn strict<const N: usize>(compute: impl Fn([Cell; N], &mut Heap) -> Cell + S
             |cells| compute(cells, heap),
         )
     })
+}
+
+/// Runs `quick`, which has no branch, on all rows with the widest vectors that the processor has. It gives null where it
+/// cannot tell, and only those rows go to `plain`.
+pub fn swift<const N: usize>(
+    quick: impl Fn([Cell; N]) -> Cell + Send + Sync + 'static,
+    plain: impl Fn([Cell; N], &mut Heap) -> Cell + Send + Sync + 'static,
+) -> Kernel {
+    let level = Level::new();
+    Arc::new(move |args, heap, out| {
+        let columns: [_; N] = std::array::from_fn(|arg| args.column(arg));
+        if dispatch!(level, _ => fill(out, columns, &quick)) {
+            redo_nulls(columns, out, |cells| plain(cells, heap));
+        }
+    })
+}
+
+/// As [`swift`], for a function of one text. `quick` sees its length, and `W` little-endian words from its start on.
+pub fn swift_reader<const W: usize>(
+    quick: impl Fn([u64; W], u64) -> Cell + Send + Sync + 'static,
+    plain: impl Fn([Cell; 1], &mut Heap) -> Cell + Send + Sync + 'static,
+) -> Kernel {
+    const STRETCH: usize = 128;
+    let level = Level::new();
+    Arc::new(move |args, heap, out| {
+        let (mut words, mut lens, mut has_nulls) = ([[0; STRETCH]; W], [0; STRETCH], false);
+        for (texts, out) in args.column(0).chunks(STRETCH).zip(out.chunks_mut(STRETCH)) {
+            gather(&heap.bytes, texts, &mut words, &mut lens);
+            has_nulls |= dispatch!(level, _ => {
+                let mut has_nulls = false;
+                for (row, out) in (0..STRETCH).zip(&mut *out) {
+                    *out = quick(std::array::from_fn(|word| words[word][row]), lens[row]);
+                    has_nulls |= *out == Cell::NULL;
+                }
+                has_nulls
+            });
+        }
+        if has_nulls {
+            redo_nulls([args.column(0)], out, |cells| plain(cells, heap));
+        }
+    })
+}
+
+/// A cell that is no text, or too near the end of `bytes`, gets the length 0.
+#[inline(always)]
+fn gather<const W: usize, const L: usize>(
+    bytes: &[u8],
+    texts: &[Cell],
+    words: &mut [[u64; L]; W],
+    lens: &mut [u64; L],
+) {
+    for (row, text) in (0..L).zip(texts) {
+        let Range { start, end } = text.range();
+        lens[row] = 0;
+        if let Some(window) = bytes.get(start..start + 8 * W).filter(|_| text.is_value()) {
+            (0..W).for_each(|word| words[word][row] = u64::from_le_bytes(window.as_chunks().0[word]));
+            lens[row] = (end - start) as u64;
+        }
+    }
+}
+
+/// Returns whether any result is null.
+#[inline(always)]
+fn fill<const N: usize>(out: &mut [Cell], columns: [&[Cell]; N], compute: &impl Fn([Cell; N]) -> Cell) -> bool {
+    let (columns, mut has_nulls) = (columns.map(|column| &column[..out.len()]), false);
+    for (row, out) in out.iter_mut().enumerate() {
+        *out = compute(std::array::from_fn(|arg| columns[arg][row]));
+        has_nulls |= *out == Cell::NULL;
+    }
+    has_nulls
+}
+
+/// Treats nulls and faults as [`strict`] does.
+fn redo_nulls<const N: usize>(columns: [&[Cell]; N], out: &mut [Cell], mut compute: impl FnMut([Cell; N]) -> Cell) {
+    for (row, out) in out.iter_mut().enumerate().filter(|(_, out)| **out == Cell::NULL) {
+        let cells = columns.map(|column| column[row]);
+        *out = if cells.iter().all(|cell| cell.is_value()) {
+            compute(cells)
+        } else {
+            first_fault(&cells).unwrap_or(Cell::NULL)
+        };
+    }
 }
 
 /// As [`lenient`], for any number of arguments.

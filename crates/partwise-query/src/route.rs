@@ -1,5 +1,6 @@
 //! The rule that sends each row to a part, and the start that it gives the row's key.
 
+use partwise_engine::key::Keys;
 use partwise_engine::{Flow, Parts, Plan};
 use partwise_io::output::{JobEntry, Part};
 use partwise_io::{Error, Result};
@@ -83,6 +84,52 @@ impl Route {
         [("command", command.into()), ("rule", self.rule.clone()), ("parts", parts)]
             .map(|(key, value)| (key.into(), value))
             .into()
+    }
+
+    /// Makes each row's key, from its cells of [`Self::results`] and of `columns`.
+    pub fn make_keys(&self, [parts, orders]: [&[Cell]; 2], columns: &[(Kind, &[Cell])], heap: &Heap, keys: &mut Keys) {
+        // A part that is named by text has an empty order, and then its name like any other text.
+        let is_named = self.parts == Parts::Named;
+        let named = is_named.then_some((self.results[1].kind(), parts));
+        let texts: Option<Vec<_>> =
+            named.iter().chain(columns).map(|&(kind, cells)| (kind == Kind::Text).then_some(cells)).collect();
+        let is_done = match texts.as_deref() {
+            Some(&[]) => self.make_text_keys(parts, [], heap, keys),
+            Some(&[a]) => self.make_text_keys(parts, [a], heap, keys),
+            Some(&[a, b]) => self.make_text_keys(parts, [a, b], heap, keys),
+            Some(&[a, b, c]) => self.make_text_keys(parts, [a, b, c], heap, keys),
+            _ => false,
+        };
+        if !is_done {
+            keys.clear();
+            let mut scratch = Vec::new();
+            for (at, (&part, &order)) in parts.iter().zip(orders).enumerate() {
+                self.put([part, order], heap, &mut keys.bytes, &mut scratch);
+                columns.iter().for_each(|&(kind, column)| key::put_whole(kind, column[at], heap, &mut keys.bytes));
+                keys.end();
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn make_text_keys<const N: usize>(
+        &self,
+        parts: &[Cell],
+        texts: [&[Cell]; N],
+        heap: &Heap,
+        keys: &mut Keys,
+    ) -> bool {
+        let (lead_len, mask) = if self.parts == Parts::Named { (1, 0) } else { (self.parts.width(), u32::MAX) };
+        let (texts, unused_bits) = (texts.map(|cells| &cells[..parts.len()]), 8 * (4 - lead_len.max(1)));
+        keys.fill_with_short_texts(
+            parts.len(),
+            lead_len,
+            &heap.bytes,
+            #[inline(always)]
+            |at| {
+                ((parts[at].mantissa() as u32 & mask).swap_bytes() >> unused_bits, texts.map(|cells| cells[at].range()))
+            },
+        )
     }
 
     /// Starts a key, from a row's cells of [`Self::results`]. `scratch` is any buffer.

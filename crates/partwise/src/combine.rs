@@ -73,9 +73,8 @@ impl<V: Value> Sink<V> for Combining<V> {
         }
         let (limit, known) = (*self.limit.get_or_insert_with(|| out.share_memory()), self.table.len());
         self.heap += batch.values.iter().map(value::heap_bytes).sum::<usize>();
-        self.table.number(&batch.keys, &mut self.numbers);
+        self.table.number_early(&batch.keys, &mut self.numbers, |number| cache::prefetch(&self.totals, number));
         cache::reserve(&mut self.totals, self.table.len());
-        self.numbers.iter().for_each(|&number| cache::prefetch(&self.totals, number as usize));
         self.combiner.fold(&self.numbers, &mut batch.values, &mut self.totals, &mut place.pair)?;
         out.check_parts(&self.table, known)?;
         if self.is_full(limit) { self.finish(out) } else { Ok(()) }

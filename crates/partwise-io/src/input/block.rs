@@ -70,21 +70,37 @@ impl Block {
     /// The field at `slot`, counted from 0 or back from -1, without its quotes; `None` if the row is too short.
     #[inline]
     pub fn field(&self, row: Row, slot: isize) -> Option<Range<usize>> {
+        self.find_field(row, slot, self.quoted)
+    }
+
+    #[inline(always)]
+    fn find_field(&self, row: Row, slot: isize, quoted: bool) -> Option<Range<usize>> {
         let index = if slot < 0 { slot + row.width as isize } else { slot } as usize;
         if index >= row.width as usize {
             return None;
         }
         let at = row.first as usize + index;
-        let (start, end) = (self.starts[at] as usize, self.starts[at + 1] as usize - 1);
-        let wrapped = usize::from(self.quoted && self.bytes[start] == b'"');
+        let bounds = &self.starts[at..at + 2];
+        let (start, end) = (bounds[0] as usize, bounds[1] as usize - 1);
+        let wrapped = usize::from(quoted && self.bytes[start] == b'"');
         Some(start + wrapped..end - wrapped)
     }
 
     /// Fills `out` from the field at `slot` of each of `rows`. A row that is too short gives an empty range.
-    #[inline(always)]
+    #[inline(never)]
     pub fn column<T>(&self, rows: &[Row], slot: isize, out: &mut [T], make: impl Fn(Range<usize>) -> T) {
+        // The same loop three times, so that each is compiled without these tests.
+        match (self.quoted, slot) {
+            (false, 0..) => self.fill_column(rows, slot, false, out, make),
+            (false, ..0) => self.fill_column(rows, slot, false, out, make),
+            (true, _) => self.fill_column(rows, slot, true, out, make),
+        }
+    }
+
+    #[inline(always)]
+    fn fill_column<T>(&self, rows: &[Row], slot: isize, quoted: bool, out: &mut [T], make: impl Fn(Range<usize>) -> T) {
         for (&row, out) in rows.iter().zip(out) {
-            *out = make(self.field(row, slot).unwrap_or_default());
+            *out = make(self.find_field(row, slot, quoted).unwrap_or_default());
         }
     }
 

@@ -153,15 +153,26 @@ fn prefix_xor(bits: u64) -> u64 {
 fn make_rows(block: &mut Block) {
     let Block { bytes, starts, breaks, rows, .. } = block;
     rows.resize(breaks.len(), Row::default());
-    let (mut count, mut first, mut index) = (0, 0, 0);
-    while let Some(&last) = breaks.get(index) {
-        let (start, end) = (starts[first as usize], starts[last as usize]);
-        // CR and LF were each taken as a line end; together they are one.
-        let crlf = u32::from(bytes[end as usize - 1] == b'\r' && bytes.get(end as usize) == Some(&b'\n'));
-        rows[count] = Row { start, end: end + crlf, line: count as u32, first, width: last - first };
-        (count, first, index) = (count + 1, last + crlf, index + 1 + crlf as usize);
-    }
+    let count = fill_rows(rows, bytes, starts, breaks);
     rows.truncate(count);
+}
+
+#[inline(never)]
+fn fill_rows(rows: &mut [Row], bytes: &[u8], starts: &[u32], breaks: &[u32]) -> usize {
+    let (mut first, mut start, mut breaks) = (0, starts[0], breaks.iter());
+    for (line, row) in rows.iter_mut().enumerate() {
+        let Some(&last) = breaks.next() else { return line };
+        let mut end = starts[last as usize];
+        let width = last - first;
+        let row_first = std::mem::replace(&mut first, last);
+        // CR and LF were each taken as a line end; together they are one.
+        if bytes[end as usize - 1] == b'\r' && bytes.get(end as usize) == Some(&b'\n') {
+            breaks.next();
+            (end, first) = (end + 1, last + 1);
+        }
+        *row = Row { start: std::mem::replace(&mut start, end), end, line: line as u32, first: row_first, width };
+    }
+    rows.len()
 }
 
 /// Splits again the rows that hold an irregular place, and moves later rows down by the lines that those span.

@@ -10,15 +10,21 @@ pub fn sift(block: &mut Block, options: &ReadOptions) {
     if layout.format == Some(crate::Format::Parquet) {
         return;
     }
-    let widths = layout.widths.clone();
+    if block.rows.iter().all(|&row| is_plainly_data(block, row, &layout)) {
+        return;
+    }
     let mut rows = std::mem::take(&mut block.rows);
-    rows.retain_mut(|row| {
-        let first = block.starts[row.first as usize] as usize;
-        let lead = block.bytes[first + usize::from(block.quoted && block.bytes[first] == b'"')];
-        (widths.contains(&row.width()) && !layout.suspect_leads.0[usize::from(lead)])
-            || keep(block, row, &layout, options)
-    });
+    rows.retain_mut(|row| is_plainly_data(block, *row, &layout) || keep(block, row, &layout, options));
     block.rows = rows;
+}
+
+#[inline(always)]
+fn is_plainly_data(block: &Block, row: Row, layout: &Layout) -> bool {
+    let first = if block.quoted { block.starts[row.first as usize] } else { row.start } as usize;
+    let lead = block.bytes[first + usize::from(block.quoted && block.bytes[first] == b'"')];
+    (*layout.widths.start() <= row.width())
+        & (row.width() <= *layout.widths.end())
+        & !layout.suspect_leads.0[usize::from(lead)]
 }
 
 /// The first bytes of rows that need a closer look; all others are known to be data at a glance.

@@ -4,15 +4,15 @@ use partwise_io::Result;
 
 use super::Call;
 use crate::builder::{Type, Typed};
-use crate::kernel::{Kernel, strict};
+use crate::kernel::{Kernel, strict, swift};
 use crate::value::{Cell, Decimal, Heap, Rounding};
 
 /// `call.name` is `+`, `-`, `*`, `/`, `//` or `%`.
 pub fn arithmetic(call: Call) -> Result<Typed> {
     let whole = |a: Cell, b: Cell| a.aligned(b).filter(|(a, b)| b.mantissa() != 0 && a.mantissa() != -1 << 55);
     let kernel = match call.name {
-        "+" => operation(Cell::plus, Decimal::plus, false),
-        "-" => operation(Cell::minus, |a, b| a.plus(b.negated()), false),
+        "+" => addition::<1>(Cell::plus, Decimal::plus),
+        "-" => addition::<-1>(Cell::minus, |a, b| a.plus(b.negated())),
         "*" => operation(Cell::times, Decimal::times, false),
         "/" => operation(|_, _| None, Decimal::over, true),
         "//" => operation(
@@ -27,6 +27,17 @@ pub fn arithmetic(call: Call) -> Result<Typed> {
         ),
     };
     call.taking(&[Type::Number])?.giving(Type::Number, kernel)
+}
+
+fn addition<const SIGN: i64>(
+    short: impl Fn(Cell, Cell) -> Option<Cell> + Send + Sync + 'static,
+    plain: fn(Decimal, Decimal) -> Option<Decimal>,
+) -> Kernel {
+    swift(
+        #[inline(always)]
+        |[a, b]| a.plus_like::<SIGN>(b),
+        move |[a, b], heap| short(a, b).unwrap_or_else(|| operate_plainly([a, b], heap, plain, false)),
+    )
 }
 
 fn operation(

@@ -4,17 +4,16 @@ use partwise_io::Result;
 
 use super::Call;
 use crate::builder::{Type, Typed};
-use crate::kernel::strict;
+use crate::kernel::{strict, swift};
 use crate::value::{Cell, Decimal, Kind, NumberStyle, Rounding, Time};
 
-pub fn field(call: Call, field: impl Fn(Time) -> i64 + Send + Sync + 'static) -> Result<Typed> {
-    call.taking(&[Type::Time])?.giving(
-        Type::Number,
-        strict(
-            #[inline(always)]
-            move |[time], heap| Cell::integer(field(heap.time(time))),
-        ),
-    )
+pub fn field(call: Call, field: impl Fn(Time) -> i64 + Copy + Send + Sync + 'static) -> Result<Typed> {
+    let kernel = swift(
+        #[inline(always)]
+        move |[time]| Cell::integer(field(time.only_if(time.is_short()).time())).only_if(time.is_short()),
+        move |[time], heap| Cell::integer(field(heap.time(time))),
+    );
+    call.taking(&[Type::Time])?.giving(Type::Number, kernel)
 }
 
 pub fn year_month(call: Call) -> Result<Typed> {
@@ -123,17 +122,22 @@ fn seconds_in(text: &str, style: NumberStyle) -> Option<Decimal> {
 
 /// Whole units of so many seconds, truncated.
 pub fn between<const UNIT: i64>(call: Call) -> Result<Typed> {
-    call.taking(&[Type::Time])?.giving(
-        Type::Number,
-        strict(
-            #[inline(always)]
-            |[from, to], heap| {
-                let (from, to) = (heap.time(from).instant(), heap.time(to).instant());
-                let seconds = to.0 - from.0;
-                let unfinished =
-                    i64::from((seconds > 0) & (to.1 < from.1)) - i64::from((seconds < 0) & (to.1 > from.1));
-                Cell::integer((seconds - unfinished) / UNIT)
-            },
-        ),
-    )
+    let kernel = swift(
+        #[inline(always)]
+        |[from, to]| {
+            // Only a division in 32 bits has a vector form.
+            let seconds = seconds_between(from.time(), to.time());
+            let fits = from.is_short() & to.is_short() & (i64::from(seconds as i32) == seconds);
+            Cell::integer((seconds as i32 / UNIT as i32).into()).only_if(fits)
+        },
+        |[from, to], heap| Cell::integer(seconds_between(heap.time(from), heap.time(to)) / UNIT),
+    );
+    call.taking(&[Type::Time])?.giving(Type::Number, kernel)
+}
+
+#[inline(always)]
+fn seconds_between(from: Time, to: Time) -> i64 {
+    let (from, to) = (from.instant(), to.instant());
+    let seconds = to.0 - from.0;
+    seconds - i64::from((seconds > 0) & (to.1 < from.1)) + i64::from((seconds < 0) & (to.1 > from.1))
 }

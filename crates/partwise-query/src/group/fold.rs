@@ -91,11 +91,18 @@ impl States {
         heap: &mut Heap,
     ) -> Result {
         let ((fold, offset), stride) = (self.folds[index], self.stride);
-        let places = groups.iter().map(|&group| group as usize * stride + offset).zip(values);
-        match fold {
-            Fold::Sum => places.into_iter().try_for_each(|(place, &value)| self.add_to_sum(place, value, heap))?,
-            _ => {
-                places.enumerate().for_each(|(at, (place, &value))| self.offer(fold, place, value, position(at), heap))
+        let place = |at: usize| groups[at] as usize * stride + offset;
+        if fold != Fold::Sum {
+            (0..).zip(values).for_each(|(at, &value)| self.offer(fold, place(at), value, position(at), heap));
+            return Ok(());
+        }
+        let mut at = 0;
+        while at < values.len() {
+            at +=
+                add_while_short(self.cells.get_mut(offset..).unwrap_or_default(), stride, &groups[at..], &values[at..]);
+            if let Some(&value) = values.get(at) {
+                self.add_to_sum(place(at), value, heap)?;
+                at += 1;
             }
         }
         Ok(())
@@ -104,9 +111,7 @@ impl States {
     #[inline(always)]
     fn add_to_sum(&mut self, place: usize, value: Cell, heap: &mut Heap) -> Result {
         let state = &mut self.cells[place];
-        // A new group starts from a zero like the value, since whether a group is new may be too random to branch on.
-        let sum = std::hint::select_unpredictable(*state == Cell::NULL, Cell(value.0 & 0xFF), *state);
-        match sum.plus(value) {
+        match short_sum(*state, value) {
             Some(sum) => *state = sum,
             None if value == Cell::NULL => {}
             None => return self.add_to_sum_plainly(place, heap.number(value)),
@@ -236,6 +241,26 @@ impl States {
         }
         Ok(())
     }
+}
+
+/// Returns how many values it added. It is a function of its own so that its few variables stay in registers.
+#[inline(never)]
+fn add_while_short(sums: &mut [Cell], stride: usize, groups: &[u32], values: &[Cell]) -> usize {
+    for (at, (&group, &value)) in groups.iter().zip(values).enumerate() {
+        let state = &mut sums[group as usize * stride];
+        match short_sum(*state, value) {
+            Some(sum) => *state = sum,
+            None if value == Cell::NULL => {}
+            None => return at,
+        }
+    }
+    values.len()
+}
+
+#[inline(always)]
+fn short_sum(state: Cell, value: Cell) -> Option<Cell> {
+    // A new group starts from a zero like the value, since whether a group is new may be too random to branch on.
+    std::hint::select_unpredictable(state == Cell::NULL, Cell(value.0 & 0xFF), state).plus(value)
 }
 
 /// What the allocator adds to a short text.

@@ -32,14 +32,13 @@ struct Combiner<'a> {
     keys: Keys,
     list_keys: Keys,
     numbers: Vec<u32>,
-    scratch: Vec<u8>,
 }
 
 const FIRST_KEY: usize = 2;
 
 impl<'a> GroupMapper<'a> {
     pub fn new(job: &'a Group) -> Self {
-        let (groups, distinct, group_lens, keys, list_keys, numbers, scratch) = Default::default();
+        let (groups, distinct, group_lens, keys, list_keys, numbers) = Default::default();
         let combiner = Combiner {
             job,
             memory: None,
@@ -50,7 +49,6 @@ impl<'a> GroupMapper<'a> {
             keys,
             list_keys,
             numbers,
-            scratch,
         };
         Self { evaluator: job.rows.evaluator(), combiner }
     }
@@ -73,10 +71,9 @@ impl Combiner<'_> {
             self.keys.iter().for_each(|key| out.tally(key));
         }
         let known = self.groups.len();
-        self.groups.number(&self.keys, &mut self.numbers);
+        self.groups.number_early(&self.keys, &mut self.numbers, |group| self.states.prefetch(group));
         out.check_parts(&self.groups, known)?;
         self.states.grow(self.groups.len());
-        self.numbers.iter().for_each(|&group| self.states.prefetch(group as usize));
 
         let (job, position) = (self.job, |at: usize| batch.block.position(batch.rows[at]));
         let mut result = FIRST_KEY + job.keys.len();
@@ -99,17 +96,9 @@ impl Combiner<'_> {
     }
 
     fn make_keys(&mut self, Batch { frame, heap, .. }: &Batch) {
-        let Self { job, keys, scratch, .. } = self;
         let columns: Vec<_> =
-            (FIRST_KEY..).zip(&job.keys).map(|(result, &kind)| (kind, frame.result(result))).collect();
-        keys.clear();
-        for (at, (&part, &order)) in frame.result(0).iter().zip(frame.result(1)).enumerate() {
-            job.route.put([part, order], heap, &mut keys.bytes, scratch);
-            for &(kind, column) in &columns {
-                key::put_whole(kind, column[at], heap, &mut keys.bytes);
-            }
-            keys.end();
-        }
+            (FIRST_KEY..).zip(&self.job.keys).map(|(result, &kind)| (kind, frame.result(result))).collect();
+        self.job.route.make_keys([frame.result(0), frame.result(1)], &columns, heap, &mut self.keys);
     }
 
     fn add_to_list(&mut self, index: u8, list: &List, result: usize, batch: &mut Batch, out: &mut Collector) -> Result {

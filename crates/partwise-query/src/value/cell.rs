@@ -93,6 +93,40 @@ impl Cell {
         Self((range.start as u64) << 32 | ((range.end - range.start) as u64) << 1 | 1)
     }
 
+    /// Itself or null, without a branch.
+    #[inline(always)]
+    pub fn only_if(self, holds: bool) -> Self {
+        Self(self.0 & u64::from(holds).wrapping_neg())
+    }
+
+    /// `millis` is below 1000, and `offset` whole minutes.
+    #[inline(always)]
+    pub fn short_time(wall: i64, millis: u32, offset: Option<i32>) -> Self {
+        let offset = offset.map_or(NO_OFFSET, |offset| (offset / 60 + ZERO_OFFSET) as u64);
+        Self((wall << 24) as u64 | u64::from(millis) << 14 | offset << 2 | SHORT)
+    }
+
+    /// Of a short time.
+    #[inline(always)]
+    pub fn time(self) -> Time {
+        let (millis, offset) = (self.0 >> 14 & 0x3FF, self.0 >> 2 & 0xFFF);
+        let offset = (offset != NO_OFFSET).then_some((offset as i32 - ZERO_OFFSET) * 60);
+        Time { wall: self.0 as i64 >> 24, nanos: millis as u32 * 1_000_000, offset }
+    }
+
+    /// Whether both are short numbers of one scale.
+    #[inline(always)]
+    pub fn is_like(self, other: Self) -> bool {
+        self.is_short() & (self.0 as u8 == other.0 as u8)
+    }
+
+    /// The sum or the difference of numbers that are alike, without a branch; otherwise null.
+    #[inline(always)]
+    pub fn plus_like<const SIGN: i64>(self, other: Self) -> Self {
+        let sum = Self(self.0.wrapping_add((other.0 & !0xFF).wrapping_mul(SIGN as u64)));
+        sum.only_if(self.is_like(other) & (sum.mantissa() == self.mantissa() + SIGN * other.mantissa()))
+    }
+
     #[inline(always)]
     pub fn is_value(self) -> bool {
         self.0 & 1 == 1
@@ -215,12 +249,7 @@ impl Heap {
 
     #[inline(always)]
     pub fn time(&self, cell: Cell) -> Time {
-        if let Some(index) = cell.index() {
-            return self.times[index];
-        }
-        let (millis, offset) = (cell.0 >> 14 & 0x3FF, cell.0 >> 2 & 0xFFF);
-        let offset = (offset != NO_OFFSET).then_some((offset as i32 - ZERO_OFFSET) * 60);
-        Time { wall: cell.0 as i64 >> 24, nanos: millis as u32 * 1_000_000, offset }
+        cell.index().map_or_else(|| cell.time(), |index| self.times[index])
     }
 
     #[cold]
@@ -282,8 +311,7 @@ impl Heap {
             self.times.push(time);
             return Cell::at_index(self.times.len() - 1);
         }
-        let offset = time.offset.map_or(NO_OFFSET, |offset| (offset / 60 + ZERO_OFFSET) as u64);
-        Cell((time.wall << 24) as u64 | u64::from(time.nanos / 1_000_000) << 14 | offset << 2 | SHORT)
+        Cell::short_time(time.wall, time.nanos / 1_000_000, time.offset)
     }
 
     /// `cell` is no fault.
@@ -359,7 +387,8 @@ mod tests {
         fn short_numbers_agree_with_decimals(a in number(), b in number()) {
             let mut heap = Heap::default();
             let (x, y) = (heap.put_number(Some(a)), heap.put_number(Some(b)));
-            let pairs = [(Some(x), Some(a)), (x.plus(y), a.plus(b)), (x.minus(y), a.plus(b.negated())), (x.times(y), a.times(b))];
+            let like = |cell: Cell| cell.is_value().then_some(cell);
+            let pairs = [(Some(x), Some(a)), (x.plus(y), a.plus(b)), (x.minus(y), a.plus(b.negated())), (x.times(y), a.times(b)), (like(x.plus_like::<1>(y)), a.plus(b)), (like(x.plus_like::<-1>(y)), a.plus(b.negated()))];
             for (short, plain) in pairs.into_iter().filter_map(|(short, plain)| Some((short?, plain.unwrap()))) {
                 let (mut fast, mut slow) = (Vec::new(), Vec::new());
                 heap.print(Kind::Number, short, &mut fast);

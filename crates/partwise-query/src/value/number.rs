@@ -15,35 +15,25 @@ const ONES: u64 = u64::MAX / 255;
 impl NumberStyle {
     pub const PLAIN: Self = Self { point: b'.', thousands: None };
 
+    /// Up to eight digits with perhaps a point, in the first `len` bytes of `word`, without a branch; otherwise null.
+    #[inline(always)]
+    pub fn read_eight(self, word: u64, len: u64) -> Cell {
+        let digits = (word ^ (u64::from(b'0') * ONES)) << (len.wrapping_neg() % 8 * 8);
+        // The lowest bit of each byte that is no digit.
+        let point = ((digits | digits.wrapping_add(0x76 * ONES)) >> 7) & ONES;
+        let (before, through) = (point.wrapping_sub(1), (point << 8).wrapping_sub(1));
+        let is_point =
+            (point & before == 0) & ((digits ^ (u64::from(self.point ^ b'0') * ONES)) & (before ^ through) == 0);
+        let digits = if point == 0 { digits } else { (digits & before) << 8 | digits & !through };
+        let scale = (!through & ONES).wrapping_mul(ONES) >> 56;
+        let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00FF_00FF_00FF_00FF;
+        let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_FFFF_0000_FFFF;
+        let fits = (len <= 8) & (len > u64::from(point != 0));
+        Cell::short(((fours & 0xFFFF) * 10_000 + (fours >> 32)) as i64, scale as u8).only_if(is_point & fits)
+    }
+
     /// Text of only blanks is null.
-    #[inline(always)]
     pub fn read(self, text: Cell, heap: &mut Heap) -> Cell {
-        let range = text.range();
-        let window = heap.bytes.get(range.start..).and_then(<[u8]>::first_chunk);
-        match window.and_then(|window| self.read_eight(u64::from_le_bytes(*window), range.len())) {
-            Some(number) => number,
-            None => self.read_longer(text, heap),
-        }
-    }
-
-    /// Up to eight digits with perhaps a point, in the first `len` bytes of `word`, with no loop to mispredict.
-    #[inline(always)]
-    fn read_eight(self, word: u64, len: usize) -> Option<Cell> {
-        (1..=8).contains(&len).then_some(())?;
-        let (mut digits, mut scale) = ((word ^ (u64::from(b'0') * ONES)) << (64 - 8 * len), 0);
-        let others = (digits | digits.wrapping_add(0x76 * ONES)) & (0x80 * ONES);
-        if others != 0 {
-            let at = others.trailing_zeros() - 7;
-            (others.is_power_of_two() && (digits >> at) as u8 == self.point ^ b'0' && len > 1).then_some(())?;
-            let before = (1 << at) - 1;
-            (digits, scale) = ((digits & before) << 8 | digits & !before << 8, 7 - at as u8 / 8);
-        }
-        let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
-        let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
-        Some(Cell::short((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64, scale))
-    }
-
-    fn read_longer(self, text: Cell, heap: &mut Heap) -> Cell {
         if let Some(number) = self.read_sixteen(heap.text(text)) {
             return number;
         }
@@ -156,7 +146,10 @@ mod tests {
         let (mut heap, mut out) = (Heap::default(), Vec::new());
         let text = heap.put_text(text.as_bytes());
         heap.put_text(b"12345678");
+        let word = partwise_engine::key::first_16(&heap.bytes) as u64;
+        let quick = style.read_eight(word, text.range().len() as u64);
         let number = style.read(text, &mut heap);
+        assert!(quick == number || quick == Cell::NULL);
         heap.print(Kind::Number, number, &mut out);
         number.is_value().then(|| String::from_utf8(out).unwrap())
     }
@@ -172,6 +165,7 @@ mod tests {
         for text in [".", "-", "1e", "e5", "1e38", "1e-39", "NaN", "1,5", "--1", "1e99999999999", &format!("{long}0")] {
             assert_eq!(read(NumberStyle::PLAIN, text), None, "{text}");
         }
+        assert_eq!(NumberStyle::PLAIN.read_eight(u64::from_le_bytes(*b"12.50,99"), 5), Cell::short(1250, 2));
         let german = NumberStyle { point: b',', thousands: Some('.') };
         assert_eq!(read(german, "-1.200.300,5").as_deref(), Some("-1200300.5"));
         assert_eq!(["1.5", "0.125", "1..200", "1,200.500"].map(|text| read(german, text)), [None, None, None, None]);

@@ -35,8 +35,8 @@ impl Time {
 
     #[inline(always)]
     pub fn days(self) -> i64 {
-        // Counting from the first day keeps the division unsigned.
-        ((self.wall - FIRST) as u64 / 86_400) as i64 + FIRST / 86_400
+        // Counting from the first day keeps the division unsigned, and in 32 bits it has a vector form.
+        i64::from(((self.wall - FIRST) >> 7) as u32 / (86_400 >> 7)) + FIRST / 86_400
     }
 
     #[inline(always)]
@@ -47,7 +47,7 @@ impl Time {
     /// Seconds since midnight.
     #[inline(always)]
     pub fn clock(self) -> u32 {
-        ((self.wall - FIRST) as u64 % 86_400) as u32
+        (self.wall - self.days() * 86_400) as u32
     }
 
     pub fn civil(self) -> DateTime {
@@ -91,7 +91,7 @@ impl TimeStyle {
         Ok(Self { formats: formats.to_vec(), zone: zone.map(find_zone).transpose()? })
     }
 
-    /// Whether [`Self::read_plain`] can stand in for [`Self::read`].
+    /// Whether [`Self::read_fixed`] can stand in for [`Self::read`].
     pub fn is_plain(&self) -> bool {
         self.formats.is_empty() && self.zone.is_none()
     }
@@ -100,12 +100,11 @@ impl TimeStyle {
         self.formats.iter().any(|format| parse(format, text.as_bytes()).is_ok())
     }
 
+    /// Without a branch; null for any other layout than those of [`Written::from_words`].
     #[inline(always)]
-    pub fn read_plain(&self, text: Cell, heap: &mut Heap) -> Cell {
-        match Written::parse_fixed(heap.text(text)) {
-            Some(written) => heap.put_time(Time { wall: written.wall_seconds(), nanos: 0, offset: None }),
-            None => self.read(text, heap),
-        }
+    pub fn read_fixed(words: [u64; 3], len: u64) -> Cell {
+        let (fits, written) = Written::from_words(words, len);
+        Cell::short_time(written.wall_seconds(), written.nanos / 1_000_000, written.offset).only_if(fits)
     }
 
     /// Text of only blanks is null.
