@@ -12,6 +12,8 @@ use libtest_mimic::{Arguments, Failed, Trial};
 
 const PRELUDE: &str = r#"
 set -euo pipefail
+# The binary is built already, and another cargo would wait for the one that runs these tests.
+cargo() { [[ $* == "run --release -q -- "* ]] && partwise "${@:5}"; }
 # show DIR: each file's name and rows, leaving out the hidden ones.
 show() { (cd "$1"; find . -type f ! -name '[._]*' | LC_ALL=C sort | while IFS= read -r f; do echo "[${f#./}]"; cat "$f"; done); }
 # fails WORD... -- COMMAND: it must exit 1 or 2, without a panic, with every word on stderr.

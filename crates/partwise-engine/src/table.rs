@@ -2,10 +2,11 @@
 //!
 //! A lookup reads a slot, then a key, then the job's state, each likely a cache miss. So a batch goes through in stages,
 //! each some keys behind the one that prefetches for it, and none of which branches on what it finds. Only the keys that
-//! were not in their first two slots take the ordinary probing loop.
+//! were not in their first four slots take the ordinary probing loop.
 
 use std::hash::BuildHasher;
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use foldhash::fast::RandomState;
 
@@ -54,10 +55,7 @@ impl Table {
         let bytes = &self.words[number];
         match bytes.get(..usize::from(bytes[15])) {
             Some(short) => short,
-            None => {
-                let word = u128::from_le_bytes(*bytes);
-                &self.long[(word >> 64) as usize & ((1 << 56) - 1)..][..(word >> 32) as u32 as usize]
-            }
+            None => &self.long[long_place(u128::from_le_bytes(*bytes))],
         }
     }
 
@@ -78,7 +76,11 @@ impl Table {
         let missed = self.look_up(keys, &mut batch, numbers, &mut misses, &soon);
         for &index in &misses[..missed] {
             let (word, hash) = batch[index as usize];
-            numbers[index as usize] = self.probe(word, hash, || keys.get(index as usize));
+            let (number, key) = (&mut numbers[index as usize], || keys.get(index as usize));
+            let is_proven = word == LONG && (*number as usize) < self.len() && self.key(*number as usize) == key();
+            if !is_proven {
+                *number = self.probe(word, hash, key);
+            }
         }
         (self.batch, self.misses) = (batch, misses);
     }
@@ -110,8 +112,13 @@ impl Table {
             }
             let at = at.wrapping_sub(AHEAD);
             if at < count {
+                let word = self.words.get(numbers[at] as usize).map(|word| u128::from_le_bytes(*word));
                 misses[missed] = at as u32;
-                missed += usize::from(self.words.get(numbers[at] as usize) != Some(&batch[at].0.to_le_bytes()));
+                missed += usize::from(word != Some(batch[at].0));
+                if let (LONG, Some(word @ LONG..)) = (batch[at].0, word) {
+                    let place = long_place(word);
+                    [place.start, place.end].into_iter().for_each(|at| prefetch(&self.long, at));
+                }
             }
         }
         missed
@@ -148,16 +155,17 @@ impl Table {
         self.long.clear();
     }
 
-    /// The number in the first of a hash's first two slots that has its bits, or any number if neither has.
+    /// A number among a hash's first four slots that has its bits, or any number if none has.
     #[inline(always)]
     fn guess(&self, hash: u32) -> u32 {
         let mask = self.slots.len() as u32 - 1;
-        let [first, second] = [hash, hash.wrapping_add(1)].map(|at| self.slots[(at & mask) as usize] ^ hash & !mask);
-        let number = select_unpredictable(first <= mask, first, select_unpredictable(second <= mask, second, 0));
-        number.saturating_sub(1)
+        let near = self.slots[(hash & mask) as usize..].first_chunk().unwrap_or(&[0; 4]);
+        // Only the slots with those bits lose their high bits.
+        let least = near.iter().fold(u32::MAX, |least, slot| least.min(slot ^ hash & !mask));
+        select_unpredictable(least <= mask, least, 0).saturating_sub(1)
     }
 
-    /// A long key's word has no place yet, so it never equals a stored one and always takes the probing loop.
+    /// A long key's word has no place yet, so it never equals a stored one and is compared afterwards.
     #[inline(always)]
     fn pack(&self, window: u128, key: &[u8]) -> (u128, u32) {
         if key.len() < 16 {
@@ -218,6 +226,12 @@ impl Table {
             self.slots[at as usize] = hash & !mask | number;
         }
     }
+}
+
+#[inline(always)]
+fn long_place(word: u128) -> Range<usize> {
+    let start = (word >> 64) as usize & ((1 << 56) - 1);
+    start..start + (word >> 32) as u32 as usize
 }
 
 #[cfg(test)]

@@ -36,7 +36,7 @@ pub struct RunArgs {
     /// Refuse a job with more parts than this [default: 100000]
     #[arg(long, value_name = "N", help_heading = RUNNING)]
     pub max_parts: Option<usize>,
-    /// Where the job runs [default: local]
+    /// Where the job runs: in this process, or on a Hadoop cluster [default: local]
     #[arg(long, value_name = "WHERE", help_heading = RUNNING)]
     pub on: Option<BackEnd>,
     /// Set a Hadoop property for --on yarn, such as mapreduce.job.queuename=etl
@@ -49,9 +49,7 @@ pub struct RunArgs {
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BackEnd {
-    /// In this process
     Local,
-    /// On a Hadoop cluster, through `mapred streaming`
     Yarn,
 }
 

@@ -30,10 +30,10 @@ pub struct GroupArgs {
     pub order: OrderArgs,
     #[command(flatten)]
     pub common: CommonArgs,
-    /// [default: by the extension of -o or --name; else Hadoop's text for numbered parts, and csv]
+    /// The files' format [default: by the extension of -o or --name; else Hadoop's text for numbered parts, and csv]
     #[arg(long, value_parser = formats(), help_heading = OUTPUT)]
     pub format: Option<Format>,
-    /// Lay each row out freely, such as '{pile}\t{n},{kwh}'
+    /// Lay each row out freely, such as '{pile}\t{kwh} kWh'
     #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true, conflicts_with = "format", help_heading = OUTPUT)]
     pub line: Option<String>,
 }
@@ -95,7 +95,7 @@ pub struct CommonArgs {
     /// The file to write, or the folder if there are parts [default: stdout]
     #[arg(short, long, value_name = "PATH", help_heading = OUTPUT)]
     pub output: Option<PathBuf>,
-    /// [default: by the extension of -o or --name]
+    /// Compress each file [default: by the extension of -o or --name]
     #[arg(long, value_name = "CODEC", value_parser = codecs(), help_heading = OUTPUT)]
     pub compress: Option<Codec>,
     #[command(flatten)]
@@ -138,7 +138,7 @@ pub struct InputArgs {
     /// Such as gbk, latin1 or utf-16le [default: UTF-8, or what a BOM says]
     #[arg(long, value_name = "NAME", value_parser = encoding::named)]
     pub encoding: Option<&'static Encoding>,
-    /// [default: by each file's extension]
+    /// What the input is [default: by each file's extension]
     #[arg(long, value_name = "FORMAT", value_parser = formats())]
     pub input_format: Option<Format>,
     /// Refuse a longer row [default: 64M]
