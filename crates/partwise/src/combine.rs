@@ -73,7 +73,9 @@ impl<V: Value> Sink<V> for Combining<V> {
         }
         let (limit, known) = (*self.limit.get_or_insert_with(|| out.share_memory()), self.table.len());
         self.heap += batch.values.iter().map(value::heap_bytes).sum::<usize>();
-        self.table.number_early(&batch.keys, &mut self.numbers, |number| cache::prefetch(&self.totals, number));
+        // A total may cross into the cache line in which the next one starts.
+        let soon = |number| [number, number + 1].into_iter().for_each(|at| cache::prefetch(&self.totals, at));
+        self.table.number_early(&batch.keys, &mut self.numbers, soon);
         cache::reserve(&mut self.totals, self.table.len());
         self.combiner.fold(&self.numbers, &mut batch.values, &mut self.totals, &mut place.pair)?;
         out.check_parts(&self.table, known)?;

@@ -25,7 +25,7 @@ pub fn quickly<T: 'static>(bytes: &[u8], field: Range<usize>) -> Option<T> {
     integers!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
     if_same(
         #[inline(always)]
-        || civil(Written::parse_fixed(&bytes[field])?),
+        || fixed_time(&bytes[field]),
     )?
 }
 
@@ -62,8 +62,15 @@ fn digits(bytes: &[u8], field: Range<usize>) -> Option<u64> {
     Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
 }
 
-/// `None` for `24:00:00`.
+/// Reading the clock's digits again is quicker than dividing its seconds.
 #[inline(always)]
+fn fixed_time(text: &[u8]) -> Option<DateTime> {
+    let Written { year, month, day, .. } = Written::parse_fixed(text)?;
+    let pair = |at: usize| ((text[at] & 15) * 10 + (text[at + 1] & 15)) as i8;
+    DateTime::new(year as i16, month as i8, day as i8, pair(11), pair(14), pair(17), 0).ok()
+}
+
+/// `None` for `24:00:00`.
 fn civil(time: Written) -> Option<DateTime> {
     let (hour, minute, second) = (time.clock / 3600, time.clock / 60 % 60, time.clock % 60);
     let (year, month, day) = (time.year as i16, time.month as i8, time.day as i8);

@@ -77,26 +77,40 @@ impl<'a> Row<'a> {
 
     #[inline(always)]
     fn field(&self, slot: isize) -> Result<Range<usize>> {
-        self.rows.block.field(self.row, slot).map_or_else(|| self.missing(slot), Ok)
+        match self.rows.block.field(self.row, slot) {
+            Some(field) => Ok(field),
+            None if self.rows.reader.options().ragged => Ok(self.rows.start..self.rows.start),
+            None => Err(self.missing(slot)),
+        }
     }
 
     #[cold]
-    fn missing(&self, slot: isize) -> Result<Range<usize>> {
-        if self.rows.reader.options().ragged {
-            return Ok(self.rows.start..self.rows.start);
-        }
-        Err(format!("there is no {}: the row has {} field(s)", self.column_name(slot), self.width()).into())
+    fn missing(self, slot: isize) -> Boxed {
+        format!("there is no {}: the row has {} field(s)", self.column_name(slot), self.width()).into()
     }
 
     #[inline(always)]
     fn parse_field<T: FromStr<Err: fmt::Display> + 'static>(&self, slot: isize, field: Range<usize>) -> Result<T> {
-        parse::quickly(&self.rows.block.bytes, field.clone()).map_or_else(|| self.parse_plainly(slot, field), Ok)
+        if let Some(value) = parse::quickly(&self.rows.block.bytes, field.clone()) {
+            return Ok(value);
+        }
+        // If the call below wrote this function's result, the quick way's would have to pass through memory too, in
+        // pieces that stall the next load (`charging` benchmark).
+        let mut value = None;
+        self.parse_plainly(slot, field, &mut value)?;
+        Ok(value.expect("it was parsed"))
     }
 
     #[inline(never)]
-    fn parse_plainly<T: FromStr<Err: fmt::Display> + 'static>(&self, slot: isize, field: Range<usize>) -> Result<T> {
+    fn parse_plainly<T: FromStr<Err: fmt::Display> + 'static>(
+        self,
+        slot: isize,
+        field: Range<usize>,
+        value: &mut Option<T>,
+    ) -> Result {
         let text = self.rows.text(field);
-        parse::plainly(text).map_err(|problem| self.unreadable(slot, text, type_name::<T>(), &problem))
+        *value = Some(parse::plainly(text).map_err(|problem| self.unreadable(slot, text, type_name::<T>(), &problem))?);
+        Ok(())
     }
 
     #[cold]
