@@ -165,8 +165,13 @@ fn put_text_plainly(key: &mut Vec<u8>, text: &[u8]) {
 }
 
 /// Appends the text that starts `key` to `text`, and moves past it.
-#[inline]
+#[inline(always)]
 pub fn take_text(key: &mut &[u8], text: &mut Vec<u8>) {
+    let len = marks_of_escaped(first_16(key)).trailing_zeros() as usize / 8;
+    if let Some((short, [END, rest @ ..])) = key.split_at_checked(len) {
+        append(text, short);
+        return *key = rest;
+    }
     loop {
         let plain = key.iter().position(|&byte| byte <= ESCAPE).unwrap_or(key.len());
         text.extend_from_slice(&key[..plain]);
@@ -209,6 +214,23 @@ pub fn first_16(bytes: &[u8]) -> u128 {
     } else {
         0
     }
+}
+
+/// `a == b`, without a call where they are short.
+#[inline(always)]
+pub fn same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && first_16(a) == first_16(b) && (a.len() <= 16 || a == b)
+}
+
+/// `out.extend_from_slice(bytes)`, without a call where they are short.
+#[inline(always)]
+pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
+    if bytes.len() > 16 {
+        return out.extend_from_slice(bytes);
+    }
+    let len = out.len() + bytes.len();
+    out.extend_from_slice(&first_16(bytes).to_le_bytes());
+    out.truncate(len);
 }
 
 pub(crate) fn common_len(a: &[u8], b: &[u8]) -> usize {
@@ -258,6 +280,7 @@ mod tests {
             put_text(&mut other, &b);
             prop_assert_eq!(&fast, &plain);
             prop_assert_eq!(fast.cmp(&other), a.cmp(&b));
+            prop_assert_eq!(same(&a, &b), a == b);
             let both = [fast, other.clone()].concat();
             let mut rest = &both[..];
             take_text(&mut rest, &mut back);

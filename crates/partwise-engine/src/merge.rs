@@ -20,7 +20,7 @@ pub struct KeyRange {
 
 pub struct Merge<'a> {
     cursors: Vec<Cursor<'a>>,
-    /// Sixteen bytes of each cursor's key, from where the range's keys start to differ.
+    /// Fifteen bytes of each cursor's key, from where the range's keys start to differ; then how many there are, up to 16.
     heads: Vec<u128>,
     /// The winner first, then the loser of each match.
     tree: Vec<u32>,
@@ -102,7 +102,12 @@ impl<'a> Merge<'a> {
         while node > 0 {
             let rival = self.tree[node];
             let rival_head = self.heads[rival as usize];
-            let loses = if rival_head == head { self.is_before(rival, winner) } else { rival_head < head };
+            let is_undecided = rival_head == head && head as u8 >= 16;
+            let loses = if is_undecided {
+                self.is_before(rival, winner)
+            } else {
+                (rival_head < head) | (rival_head == head) & (rival < winner)
+            };
             self.tree[node] = select_unpredictable(loses, winner, rival);
             winner = select_unpredictable(loses, rival, winner);
             head = select_unpredictable(loses, rival_head, head);
@@ -139,7 +144,10 @@ impl Cursor<'_> {
 
     #[inline(always)]
     fn head(&self, shared: usize) -> u128 {
-        self.pair().map_or(u128::MAX, |(pair, _)| first_16(&pair.key[shared..]).swap_bytes())
+        self.pair().map_or(u128::MAX, |(pair, _)| {
+            let rest = &pair.key[shared..];
+            first_16(rest).swap_bytes() & !0xFF | rest.len().min(16) as u128
+        })
     }
 
     /// Loads the next page, if there is one. The last is cut at `high`, so no other pair need be compared with that.

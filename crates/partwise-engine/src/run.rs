@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use partwise_io::Result;
 
 use crate::cache;
-use crate::key::Keys;
+use crate::key::{Keys, append};
 use crate::spill::{Slab, Spill};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl<'a> Pair<'a> {
     /// The most bytes that [`Self::write`] adds.
     #[inline(always)]
     pub(crate) fn most_len(self) -> usize {
-        13 + self.key.len() + self.value.len()
+        13 + 16 + self.key.len() + self.value.len()
     }
 
     #[inline(always)]
@@ -42,7 +42,7 @@ impl<'a> Pair<'a> {
             out.push(WIDE);
             lens.iter().for_each(|&len| out.extend_from_slice(&(len as u32).to_le_bytes()));
         }
-        out.extend_from_slice(self.key);
+        append(out, self.key);
         out.extend_from_slice(self.value);
     }
 
@@ -165,13 +165,21 @@ impl<'a> PageWriter<'a> {
             return Ok(());
         }
         self.starts.push(self.slab.len());
+        let is_kept = self.spill.take_room(self.slab.len());
         for bounds in self.starts.windows(2) {
             let page = &self.slab[bounds[0]..bounds[1]];
             let (slab, start, len) = (self.run.slabs.len() as u32, bounds[0] as u32, page.len() as u32);
-            self.run.pages.push(Page { slab, start, len, checksum: crc32fast::hash(page) });
+            self.run.pages.push(Page { slab, start, len, checksum: if is_kept { 0 } else { crc32fast::hash(page) } });
         }
         self.starts.clear();
-        self.run.slabs.push(self.spill.store(&mut self.slab)?);
+        let slab = match is_kept {
+            true => {
+                self.slab.shrink_to_fit();
+                Slab::Kept(std::mem::take(&mut self.slab))
+            }
+            false => self.spill.store(&mut self.slab)?,
+        };
+        self.run.slabs.push(slab);
         Ok(())
     }
 

@@ -30,12 +30,13 @@ impl Spill {
         Self { folder, room: room.into(), files, writes: 0.into(), spilled: 0.into() }
     }
 
+    /// Whether so many more bytes may be kept in memory. If so, they count from now on.
+    pub fn take_room(&self, bytes: usize) -> bool {
+        self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).is_ok()
+    }
+
     /// Leaves `bytes` empty.
     pub fn store(&self, bytes: &mut Vec<u8>) -> Result<Slab> {
-        if self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes.len())).is_ok() {
-            bytes.shrink_to_fit();
-            return Ok(Slab::Kept(std::mem::take(bytes)));
-        }
         let slab = self.write(bytes).map_err(|cause| self.cannot("write", cause))?;
         self.spilled.fetch_add(bytes.len() as u64, Relaxed);
         bytes.clear();

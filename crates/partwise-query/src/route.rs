@@ -51,7 +51,8 @@ impl Route {
             (None, None) => (Parts::ONE, [zero.clone(), zero], String::new()),
             (Some(count), None) if has_ranges => (Parts::Ranges(count), [zero.clone(), zero], "ranges".into()),
             (Some(count), None) => {
-                let number = functions::hashed_part(call(builder, "hashed part", keys.to_vec()), count)?;
+                let hashed = if count == 1 { Vec::new() } else { keys.to_vec() };
+                let number = functions::hashed_part(call(builder, "hashed part", hashed), count)?;
                 let keys = keys.iter().map(|key| canonical(&key.span)).collect::<Result<Vec<_>>>()?;
                 (Parts::Numbered(count), [number, zero], format!("hash of {}", keys.join(" , ")))
             }

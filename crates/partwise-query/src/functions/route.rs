@@ -69,17 +69,20 @@ fn hashing(mut call: Call, finish: impl Fn(i32) -> u32 + Send + Sync + 'static) 
             call.args[at] = super::trimmed(call.inner("trimmed", &[&arg]))?;
         }
     }
-    call.taking(&[Type::Text])?.giving(
-        Type::Number,
-        variadic(move |fields, heap| {
-            first_fault(fields).unwrap_or_else(|| {
-                let add = |hash, (at, field): (usize, &Cell)| {
-                    hash::extend(hash::extend(hash, &b"\t"[..at.min(1)]), heap.text(*field))
-                };
-                Cell::integer(finish(fields.iter().enumerate().fold(hash::text(b""), add)).into())
-            })
+    let result = move |hash| Cell::integer(finish(hash).into());
+    let kernel = match call.args.len() {
+        1 => lenient(
+            #[inline(always)]
+            move |[field], heap| if field.is_fault() { field } else { result(hash::text(heap.text(field))) },
+        ),
+        _ => variadic(move |fields, heap| {
+            let add = |hash, (at, field): (usize, &Cell)| {
+                hash::extend(hash::extend(hash, &b"\t"[..at.min(1)]), heap.text(*field))
+            };
+            first_fault(fields).unwrap_or_else(|| result(fields.iter().enumerate().fold(hash::text(b""), add)))
         }),
-    )
+    };
+    call.taking(&[Type::Text])?.giving(Type::Number, kernel)
 }
 
 /// The argument as a short integer from 0 to below `parts`.

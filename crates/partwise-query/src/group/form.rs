@@ -1,5 +1,6 @@
 //! How a computed row becomes text.
 
+use partwise_engine::key::append;
 use partwise_io::output::Part;
 use partwise_io::{Format, quoted};
 
@@ -86,7 +87,7 @@ fn push_short(text: &[u8], out: &mut Vec<u8>) {
     match text {
         [] => {}
         [byte] => out.push(*byte),
-        _ => out.extend_from_slice(text),
+        _ => append(out, text),
     }
 }
 
@@ -105,7 +106,7 @@ impl Style {
                 && !text.iter().fold(false, |any, &byte| any | (byte < b' ') | (byte == b'"') | (byte == b','))
         };
         if self == Self::Free || self != Self::Format(Format::Jsonl) && is_plain() {
-            out.extend_from_slice(text);
+            append(out, text);
             return Ok(());
         }
         self.write_text_plainly(text, out)

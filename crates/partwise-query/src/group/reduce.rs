@@ -1,6 +1,6 @@
 //! The reduce side of `group`: gathers a batch of whole groups, computes their output, and writes their rows.
 
-use partwise_engine::key::Keys;
+use partwise_engine::key::{Keys, append, same};
 use partwise_engine::{BATCH, Merge, Pair, Parts, Reducer, RowWriter};
 use partwise_io::output::Part;
 use partwise_io::{Error, Result, quoted};
@@ -41,7 +41,7 @@ impl Reducer for GroupReducer<'_> {
             self.begin_group(&[]);
         }
         while let Some(pair) = pairs.peek() {
-            if self.groups.is_empty() || self.groups.get(self.groups.len() - 1) != pair.group() {
+            if self.groups.is_empty() || !same(self.groups.get(self.groups.len() - 1), pair.group()) {
                 if self.groups.len() == BATCH || self.heap.bytes.len() + self.states.memory() > BATCH_BYTES {
                     self.write_groups(out)?;
                 }
@@ -74,7 +74,7 @@ impl<'a> GroupReducer<'a> {
 
     #[inline(always)]
     fn begin_group(&mut self, group: &[u8]) {
-        self.groups.bytes.extend_from_slice(group);
+        append(&mut self.groups.bytes, group);
         self.groups.end();
         self.states.grow(self.groups.len());
         let mut rest = &group[self.parts().prefix(group).len()..];

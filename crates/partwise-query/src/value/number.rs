@@ -1,5 +1,7 @@
 //! Reads and prints numbers.
 
+use partwise_engine::key::append;
+
 use super::cell::{Cell, Heap, Problem};
 use super::decimal::Decimal;
 
@@ -123,7 +125,7 @@ impl NumberStyle {
 pub fn print_short(number: Cell, out: &mut Vec<u8>) {
     let (mantissa, scale) = (number.mantissa(), usize::from(number.scale()));
     if scale == 0 {
-        return out.extend_from_slice(itoa::Buffer::new().format(mantissa).as_bytes());
+        return append(out, itoa::Buffer::new().format(mantissa).as_bytes());
     }
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(mantissa.unsigned_abs()).as_bytes();
