@@ -113,6 +113,20 @@ fn chunk_bytes() -> impl Strategy<Value = usize> {
     prop_oneof![1..10usize, 10..200usize, 1000..9000usize]
 }
 
+#[test]
+fn short_rows_that_end_with_their_chunks_are_not_one_long_row() {
+    let source = Source::new("in", Origin::Memory(("a\r".repeat(20) + "\"b\"\r").as_bytes().into()));
+    let pace = Pace { chunk_bytes: 2, remote_chunk_bytes: 2, in_order: true };
+    let options = ReadOptions { max_row_bytes: 3, delimiter: Some(Delimiter::Byte(b',')), ..ReadOptions::default() };
+    let reader = Reader::new(vec![source], options, pace, Default::default()).unwrap();
+    let (mut block, mut rows) = (Block::default(), 0);
+    while reader.next(&mut block) {
+        assert!(block.fault.is_none(), "{:?}", block.fault);
+        rows += block.rows.len();
+    }
+    assert_eq!(rows, 21);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(600) })]
 

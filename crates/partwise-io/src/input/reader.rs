@@ -300,11 +300,12 @@ impl Reader {
 
         let fresh = &block.bytes[HEADROOM..];
         let (end, state) = survey.cut(fresh, baton.state, dialect);
+        // A CR that ended the last chunk has ended its row, if no LF follows here.
+        let end = end.or((baton.state != State::Quoted && baton.carry.ends_with(b"\r")).then_some(0));
         baton.state = state;
         let Some(end) = (if is_last { Some(fresh.len()) } else { end }) else {
             baton.carry.extend_from_slice(fresh);
-            // The carry may also hold a whole row that ends in a CR at a chunk's end.
-            if baton.carry.len() > self.options.max_row_bytes + 2 && !self.holds_short_rows(&baton.carry, state) {
+            if baton.carry.len() > self.options.max_row_bytes + 1 {
                 baton.dropped = true;
                 let (name, line) = (&self.sources[block.source].name, self.whole_line(block.source, baton.line));
                 return Err(too_long(name, line, &self.options, state == State::Quoted));
@@ -326,12 +327,6 @@ impl Reader {
             block.bytes.extend_from_slice(relay.layout.line_end);
         }
         Ok(start..block.bytes.len())
-    }
-
-    fn holds_short_rows(&self, carry: &[u8], state: State) -> bool {
-        let limit = self.options.max_row_bytes;
-        (state != State::Quoted || carry.len() <= 2 * limit + 4)
-            && carry.split(|&byte| byte == b'\r').all(|row| row.len() <= limit)
     }
 
     fn split(&self, block: &mut Block, text: Range<usize>) {
