@@ -43,7 +43,7 @@ for ((round = 0; round < rounds; round++)); do
   for tool in "${tools[@]}"; do
     rm -rf out
     start=$EPOCHREALTIME
-    "run_$tool" 2>log || { cat log >&2; exit 1; }
+    "run_$tool" >log 2>&1 || { cat log >&2; exit 1; }
     echo "$start $EPOCHREALTIME" | awk '{ print $2 - $1 }' >>"$tool.seconds"
     read -r counted <out/part-00000
     ((counted == lines)) || { echo "$tool counted $counted lines of $lines" >&2; exit 1; }
