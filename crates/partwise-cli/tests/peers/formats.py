@@ -24,8 +24,8 @@ ROWS = [
 ]
 # No float holds it.
 WIDE = ("龙", Decimal("123456789012345678901234567890123456.78"), 2**63 - 1, datetime(2020, 1, 1, 0, 0, 0, 123456))
-SCHEMA = pa.schema(zip(NAMES, [pa.string(), pa.decimal128(38, 2), pa.int64(), pa.timestamp("us")]))
-COLUMNS = dict(zip(NAMES, ["VARCHAR", "DECIMAL(38,2)", "BIGINT", "TIMESTAMP"]))
+SCHEMA = pa.schema(zip(NAMES, [pa.string(), pa.decimal128(38, 2), pa.int64(), pa.timestamp("us")], strict=True))
+COLUMNS = dict(zip(NAMES, ["VARCHAR", "DECIMAL(38,2)", "BIGINT", "TIMESTAMP"], strict=True))
 JOB = ["group", "--by", "key", "--agg", "sum(amount) as amount, sum(n) as n, min(time(start)) as start"]
 
 
@@ -34,7 +34,7 @@ def partwise(*arguments):
 
 
 def table_of(rows):
-    return pa.Table.from_pylist([dict(zip(NAMES, row)) for row in rows], SCHEMA)
+    return pa.Table.from_pylist([dict(zip(NAMES, row, strict=True)) for row in rows], SCHEMA)
 
 
 def rows_of(table):

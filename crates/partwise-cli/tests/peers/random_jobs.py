@@ -256,7 +256,9 @@ def main(binary, jobs=400, first_seed=0):
             for row in db.sql(sql).fetchall()
         ]
         found = run(binary, arguments)
-        differing = next((pair for pair in zip(found, expected) if pair[0] != pair[1]), (len(found), len(expected)))
+        differing = next(
+            (pair for pair in zip(found, expected, strict=False) if pair[0] != pair[1]), (len(found), len(expected))
+        )
         assert found == expected, f"seed {seed}: ours and theirs are {differing}\n{shlex.join(arguments)}\n{sql}"
         compared += len(found)
     assert compared > 0
