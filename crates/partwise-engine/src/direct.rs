@@ -1,18 +1,29 @@
 //! The way round the shuffle for rows that are only copied: each block's rows are dealt to their parts, and blocks
-//! take turns to add them to the files.
+//! take turns to add them to the files. Once there are too many parts to buffer, later blocks go through the shuffle.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use partwise_io::Result;
 use partwise_io::output::{PartFile, PartFiles};
 
 use crate::key::Keys;
 use crate::turns::Turns;
-use crate::{Shuffle, Table};
+use crate::{Budget, Shuffle, Table};
+
+/// What all threads share.
+pub struct Bypass<'a> {
+    pub files: &'a PartFiles,
+    pub budget: Budget,
+    pub turns: Turns,
+    /// The first block that goes through the shuffle.
+    pub end: OnceLock<u64>,
+}
+
+/// With less room than this for each part, opening its file again and again costs more than a sort.
+const LEAST_BUFFER: usize = 16 << 10;
 
 pub struct Direct<'a> {
-    files: &'a PartFiles,
-    turns: &'a Turns,
+    bypass: &'a Bypass<'a>,
     parts: Table,
     numbers: Vec<u32>,
     piles: Vec<Pile>,
@@ -28,9 +39,13 @@ struct Pile {
 }
 
 impl<'a> Direct<'a> {
-    pub fn new(files: &'a PartFiles, turns: &'a Turns) -> Self {
+    pub fn new(bypass: &'a Bypass) -> Self {
         let (parts, numbers, piles, used, due) = Default::default();
-        Self { files, turns, parts, numbers, piles, used, due }
+        Self { bypass, parts, numbers, piles, used, due }
+    }
+
+    pub fn takes(&self, sequence: u64) -> bool {
+        self.bypass.end.get().is_none_or(|&end| sequence < end)
     }
 
     #[inline]
@@ -39,7 +54,11 @@ impl<'a> Direct<'a> {
         for number in self.piles.len()..self.parts.len() {
             let prefix = self.parts.key(number);
             shuffle.add_name(prefix)?;
-            self.piles.push(Pile { file: self.files.part(&shuffle.parts.part(prefix)), bytes: Vec::new(), rows: 0 });
+            self.piles.push(Pile {
+                file: self.bypass.files.part(&shuffle.parts.part(prefix)),
+                bytes: Vec::new(),
+                rows: 0,
+            });
         }
         for (index, &number) in self.numbers.iter().enumerate() {
             let pile = &mut self.piles[number as usize];
@@ -53,18 +72,23 @@ impl<'a> Direct<'a> {
     }
 
     pub fn end_block(&mut self, sequence: u64) -> Result {
-        self.turns.wait(sequence)?;
+        let Bypass { files, budget, turns, end } = self.bypass;
+        turns.wait(sequence)?;
+        if files.count() * LEAST_BUFFER > budget.file_buffers {
+            // Every other thread may have begun a block, but no later one can be begun until this turn is passed on.
+            end.get_or_init(|| sequence + budget.threads as u64);
+        }
         // With thousands of parts, piles that kept their largest size would outgrow the block many times over.
         let keeps_room = self.piles.len() <= 32;
         for number in self.used.drain(..) {
             let pile = &mut self.piles[number as usize];
-            if self.files.append(&pile.file, &pile.bytes, std::mem::take(&mut pile.rows)) {
+            if files.append(&pile.file, &pile.bytes, std::mem::take(&mut pile.rows)) {
                 self.due.push(number);
             }
             if keeps_room { pile.bytes.clear() } else { pile.bytes = Vec::new() }
         }
-        self.turns.pass();
-        self.due.drain(..).try_for_each(|number| self.files.flush(&self.piles[number as usize].file))?;
-        self.files.keep_within_limit()
+        turns.pass();
+        self.due.drain(..).try_for_each(|number| files.flush(&self.piles[number as usize].file))?;
+        files.keep_within_limit()
     }
 }

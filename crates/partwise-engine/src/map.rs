@@ -5,9 +5,8 @@ use partwise_io::input::{Block, Reader};
 use partwise_io::output::PartFiles;
 use partwise_io::{Error, ErrorKind, Format, Result};
 
-use crate::direct::Direct;
+use crate::direct::{Bypass, Direct};
 use crate::tally::Tally;
-use crate::turns::Turns;
 use crate::{Collector, First, Job, Mapper, Rejects, Settings, Shuffle, Skew, catch, in_parallel};
 
 pub struct Mapped {
@@ -26,8 +25,9 @@ pub fn map_input(
     settings: &Settings,
 ) -> Result<Mapped> {
     let rejects = Rejects::new(settings.max_bad, shuffle);
-    let (turns, failure) = Default::default();
-    let phase = Phase { job, reader, shuffle, direct, settings, rejects: &rejects, turns, failure };
+    let (turns, end, failure) = Default::default();
+    let bypass = direct.map(|files| Bypass { files, budget: shuffle.budget, turns, end });
+    let phase = Phase { job, reader, shuffle, bypass: bypass.as_ref(), settings, rejects: &rejects, failure };
     let results = in_parallel(shuffle.budget.threads, || phase.work());
     settings.watch.check()?;
     if let Some(failure) = phase.failure.get() {
@@ -48,10 +48,9 @@ struct Phase<'a> {
     job: &'a dyn Job,
     reader: &'a Reader,
     shuffle: &'a Shuffle,
-    direct: Option<&'a PartFiles>,
+    bypass: Option<&'a Bypass<'a>>,
     settings: &'a Settings,
     rejects: &'a Rejects,
-    turns: Turns,
     /// Ranked by source and line. `None` stands for too many bad rows, of which the first may be yet to be found.
     failure: First<(usize, u64), Option<Error>>,
 }
@@ -59,7 +58,7 @@ struct Phase<'a> {
 impl Phase<'_> {
     fn work(&self) -> (Counters, Option<Tally>) {
         let mut out = Collector::new(self.shuffle, self.shuffle.budget.work);
-        out.direct = self.direct.map(|files| Direct::new(files, &self.turns));
+        out.direct = self.bypass.map(Direct::new);
         out.tally = self.settings.dry_run.then(Tally::default);
         let (mut mapper, mut rejects, mut block) =
             (self.job.mapper(self.reader), self.rejects.collector(), Block::default());
@@ -71,7 +70,7 @@ impl Phase<'_> {
                 self.failure
                     .offer(if is_cause { (block.source, block.first_line) } else { (usize::MAX, 1) }, || failure);
                 self.reader.stop_at(block.source);
-                self.turns.abandon(block.sequence);
+                self.bypass.inspect(|bypass| bypass.turns.abandon(block.sequence));
             }
         }
         out.counters
@@ -95,6 +94,7 @@ impl Phase<'_> {
         rejects: &mut Collector,
     ) -> std::result::Result<(), Option<Error>> {
         self.settings.watch.check()?;
+        out.direct.take_if(|direct| !direct.takes(block.sequence));
         out.counters.read += (block.rows.len() + block.bad.len()) as u64 + block.skipped;
         out.counters.skipped += block.skipped;
         if block.layout.format == Some(Format::Jsonl) && !block.rows.is_empty() {

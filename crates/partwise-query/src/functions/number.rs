@@ -14,7 +14,7 @@ pub fn arithmetic(call: Call) -> Result<Typed> {
         "+" => addition::<1>(Cell::plus, Decimal::plus),
         "-" => addition::<-1>(Cell::minus, |a, b| a.plus(b.negated())),
         "*" => operation(Cell::times, Decimal::times, false),
-        "/" => operation(|_, _| None, Decimal::over, true),
+        "/" => operation(Cell::over, Decimal::over, true),
         "//" => operation(
             move |a, b| whole(a, b).map(|(a, b)| Cell::integer(a.mantissa() / b.mantissa())),
             Decimal::whole_times,

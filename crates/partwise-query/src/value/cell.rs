@@ -15,6 +15,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use super::decimal::QUOTIENT_PLACES;
 use super::{Decimal, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -210,6 +211,23 @@ impl Cell {
         (self.is_short() && other.is_short() && scale <= Decimal::DIGITS).then_some(())?;
         Some(Self::short((self.0 as i64 & !0xFF).checked_mul(other.mantissa())? >> 8, scale))
     }
+
+    /// As [`Decimal::over`], if both numbers and the quotient are short.
+    #[inline]
+    pub fn over(self, other: Self) -> Option<Self> {
+        (self.is_short() && other.is_short() && other.mantissa() != 0).then_some(())?;
+        let power = POWERS_OF_TEN.get(usize::from((QUOTIENT_PLACES + other.scale()).checked_sub(self.scale())?))?;
+        let dividend = u128::from(self.mantissa().unsigned_abs()) * *power as u128;
+        let divisor = u128::from(other.mantissa().unsigned_abs());
+        let (mut digits, mut scale) = (u64::try_from((dividend + divisor / 2) / divisor).ok()?, QUOTIENT_PLACES);
+        for (places, power) in [(8, 100_000_000), (4, 10_000), (2, 100), (1, 10)] {
+            if places <= scale && digits.is_multiple_of(power) {
+                (digits, scale) = (digits / power, scale - places);
+            }
+        }
+        let sign = if (self.mantissa() < 0) == (other.mantissa() < 0) { 1 } else { -1 };
+        (digits < 1 << 55).then(|| Self::short(sign * digits as i64, scale))
+    }
 }
 
 pub const POWERS_OF_TEN: [i64; 18] = {
@@ -388,7 +406,7 @@ mod tests {
             let mut heap = Heap::default();
             let (x, y) = (heap.put_number(Some(a)), heap.put_number(Some(b)));
             let like = |cell: Cell| cell.is_value().then_some(cell);
-            let pairs = [(Some(x), Some(a)), (x.plus(y), a.plus(b)), (x.minus(y), a.plus(b.negated())), (x.times(y), a.times(b)), (like(x.plus_like::<1>(y)), a.plus(b)), (like(x.plus_like::<-1>(y)), a.plus(b.negated()))];
+            let pairs = [(Some(x), Some(a)), (x.plus(y), a.plus(b)), (x.minus(y), a.plus(b.negated())), (x.times(y), a.times(b)), (x.over(y), x.over(y).and_then(|_| a.over(b))), (like(x.plus_like::<1>(y)), a.plus(b)), (like(x.plus_like::<-1>(y)), a.plus(b.negated()))];
             for (short, plain) in pairs.into_iter().filter_map(|(short, plain)| Some((short?, plain.unwrap()))) {
                 let (mut fast, mut slow) = (Vec::new(), Vec::new());
                 heap.print(Kind::Number, short, &mut fast);
