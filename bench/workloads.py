@@ -81,7 +81,11 @@ class Shape:
             options = f"HEADER {self.has_header}, NEW_LINE '{self.line_end}'" + ", FORCE_QUOTE *" * self.is_quoted
             # In a process of its own, or this one's memory would count towards every child's peak.
             copy = f"COPY ({rows}) TO '{partial}' (FORMAT csv, {options})"
-            subprocess.run([sys.executable, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", copy], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                [sys.executable, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", copy],
+                check=True,
+                stdout=subprocess.DEVNULL,
+            )
             if self.is_gzipped:
                 with open(partial, "rb") as plain, gzip.open(CACHE / "packed", "wb", compresslevel=6) as packed:
                     shutil.copyfileobj(plain, packed)

@@ -48,7 +48,7 @@ pub struct Delivery<'a> {
 enum RejectsPlace {
     /// At this path in the output folder.
     Inside(String),
-    Apart(Output),
+    Apart(Box<Output>),
 }
 
 impl<'a> Delivery<'a> {
@@ -192,5 +192,5 @@ fn place_rejects(
         table: None,
     };
     target.check(inputs)?;
-    Ok(Some((location, RejectsPlace::Apart(Output::begin(target)?))))
+    Ok(Some((location, RejectsPlace::Apart(Output::begin(target)?.into()))))
 }

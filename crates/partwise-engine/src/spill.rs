@@ -13,11 +13,13 @@ use partwise_io::{Error, Result, lock};
 pub struct Spill {
     folder: PathBuf,
     room: AtomicUsize,
-    /// Each with its length. Writes to one file take turns in the kernel, so there are several.
-    files: Vec<Mutex<Option<(Arc<File>, u64)>>>,
+    /// Writes to one file take turns in the kernel, so there are several.
+    files: Vec<Mutex<Option<FileAndLen>>>,
     writes: AtomicUsize,
     spilled: AtomicU64,
 }
+
+type FileAndLen = (Arc<File>, u64);
 
 pub enum Slab {
     Kept(Vec<u8>),

@@ -11,7 +11,8 @@ pub struct Watch {
     pub interrupt: Arc<AtomicBool>,
     stage: Mutex<(&'static str, Option<u64>)>,
     done: AtomicU64,
-    notes: Mutex<Vec<String>>,
+    /// Each with whether it is a warning.
+    notes: Mutex<Vec<(String, bool)>>,
 }
 
 impl Watch {
@@ -40,12 +41,22 @@ impl Watch {
     }
 
     pub fn note(&self, note: String) {
-        lock(&self.notes).push(note);
+        lock(&self.notes).push((note, false));
+    }
+
+    /// A note that the result may not be what was meant, which even a quiet run shows.
+    pub fn warn(&self, note: String) {
+        lock(&self.notes).push((note, true));
+    }
+
+    /// Drops the notes that are no warnings.
+    pub fn keep_warnings(&self) {
+        lock(&self.notes).retain(|(_, is_warning)| *is_warning);
     }
 
     /// The notes made since the last call.
     pub fn take_notes(&self) -> Vec<String> {
-        std::mem::take(&mut lock(&self.notes))
+        lock(&self.notes).drain(..).map(|(note, _)| note).collect()
     }
 }
 

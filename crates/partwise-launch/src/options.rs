@@ -42,7 +42,7 @@ pub struct RunArgs {
     /// Set a Hadoop property for --on yarn, such as mapreduce.job.queuename=etl
     #[arg(short = 'D', long, value_name = "KEY=VALUE", value_parser = parse_property, help_heading = RUNNING)]
     pub define: Vec<(String, String)>,
-    /// Print nothing but results and errors
+    /// Print nothing but results, warnings and errors
     #[arg(short, long, help_heading = RUNNING)]
     pub quiet: bool,
 }

@@ -32,6 +32,8 @@ pub fn supervise<T>(watch: &Watch, quiet: bool, work: impl FnOnce() -> Result<T>
         let _running = running;
         work()
     });
+    watch.keep_warnings();
+    Display { watch, started: Instant::now() }.show_notes();
     // Ctrl-C also kills whatever feeds the job, and the job may notice that first.
     result.map_err(|error| watch.check().err().unwrap_or(error))
 }

@@ -134,7 +134,7 @@ impl Builder {
             (from, kind) if from == kind || typed.of == Type::Null || (from, kind) == (Kind::Bool, Kind::Number) => {
                 return Ok(Typed { of: to, ..typed.clone() });
             }
-            (_, Kind::Text) => strict(move |[cell], heap| heap.to_text(from, cell)),
+            (_, Kind::Text) => strict(move |[cell], heap| heap.put_printed(from, cell)),
             (Kind::Text, Kind::Number) => swift_reader(
                 #[inline(always)]
                 move |[word], len| numbers.read_eight(word, len),
@@ -142,7 +142,7 @@ impl Builder {
             ),
             (Kind::Text, Kind::Time) if times.is_plain() => swift_reader(
                 #[inline(always)]
-                |words, len| TimeStyle::read_fixed(words, len),
+                |[date, middle, end], len| TimeStyle::read_fixed([date, middle, end], len),
                 move |[text], heap| times.read(text, heap),
             ),
             (Kind::Text, Kind::Time) => strict(move |[text], heap| times.read(text, heap)),

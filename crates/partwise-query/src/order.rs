@@ -70,7 +70,7 @@ impl Order {
         for (index, (typed, _)) in self.terms.iter().enumerate() {
             if marks.contains(&Mark::OrderedNumber(index)) && !marks.contains(&Mark::OrderedText(index)) {
                 let term = typed.span.text();
-                watch.note(format!("--order-by {term} holds only numbers but was ordered as text, with 10 before 9; say number({term}), or text({term}) if that is meant"));
+                watch.warn(format!("--order-by {term} holds only numbers but was ordered as text, with 10 before 9; say number({term}), or text({term}) if that is meant"));
             }
         }
     }

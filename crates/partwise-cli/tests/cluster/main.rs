@@ -34,6 +34,7 @@ fn main() -> ExitCode {
     }
     let trials = trials![
         the_embedded_engine_reads_and_writes_both_stores,
+        streaming_reads_and_writes_both_stores,
         charging_from_a_job_file,
         phone_from_s3_to_s3,
         charging_on_the_library_with_tasks_that_reach_s3,
@@ -50,6 +51,19 @@ fn main() -> ExitCode {
         an_unknown_queue_is_refused,
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn streaming_reads_and_writes_both_stores(scene: &Scene) {
+    let count = |input: String, output: String| {
+        let job = [PARTWISE, "streaming", "-mapper", "cut -d, -f1", "-reducer", "uniq -c", "-numReduceTasks", "3"];
+        let paths = ["-input", &scene.put(input, &inputs::charges()), "-output", &output];
+        run(scene.command(&[&job[..], &paths].concat()), 0);
+        contents(&output)
+    };
+    let local = count(scene.local("in.csv"), scene.local("out"));
+    assert!(local["part-00002"].lines().count() > 0);
+    assert!(count(scene.hdfs("in.csv"), scene.s3("out")) == local);
+    assert!(count(scene.s3("in.csv"), scene.hdfs("out")) == local);
 }
 
 fn the_embedded_engine_reads_and_writes_both_stores(scene: &Scene) {

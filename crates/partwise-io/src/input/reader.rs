@@ -181,7 +181,7 @@ impl Reader {
         // A split's ends need not be its file's.
         if (is_first || is_last) && self.sources[block.source].split.is_none() {
             for (row, doubt) in self.doubts.about(block, &self.options, is_first, is_last) {
-                self.watch.note(format!("{}: {doubt}", self.place(block.source, block.line(row))));
+                self.watch.warn(format!("{}: {doubt}", self.place(block.source, block.line(row))));
             }
         }
         true

@@ -108,7 +108,7 @@ pub fn integer(cell: Cell, heap: &mut Heap) -> std::result::Result<i64, Cell> {
     cell.as_integer()
         .or_else(|| heap.number(cell).to_integer().filter(|count| count.unsigned_abs() < 1 << 55))
         .ok_or_else(|| {
-            let text = heap.to_text(crate::value::Kind::Number, cell);
+            let text = heap.put_printed(crate::value::Kind::Number, cell);
             heap.fault("is not a whole number that can count places", text)
         })
 }

@@ -98,7 +98,7 @@ pub fn numbered_part(call: Call, parts: u32) -> Result<Typed> {
                     heap.fault("gives null, which is none of the parts; coalesce(..., 0) would give it one", route)
                 }
                 _ => heap.number(route).to_integer().filter(is_part).map(Cell::integer).unwrap_or_else(|| {
-                    let text = heap.to_text(Kind::Number, route);
+                    let text = heap.put_printed(Kind::Number, route);
                     heap.fault("is none of the parts, which count from 0 and stay below --parts", text)
                 }),
             },

@@ -71,7 +71,7 @@ pub fn from_epoch(call: Call, places: u8) -> Result<Typed> {
             match style.in_zone(Time { wall, nanos, offset: Some(0) }) {
                 Ok(time) => heap.put_time(time),
                 Err(problem) => {
-                    let text = heap.to_text(Kind::Number, count);
+                    let text = heap.put_printed(Kind::Number, count);
                     heap.fault(
                         if places == 0 {
                             "is out of range; if it counts milliseconds, say from_epoch_ms"

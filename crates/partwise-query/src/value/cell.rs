@@ -378,7 +378,7 @@ impl Heap {
     }
 
     /// The value as it prints.
-    pub fn to_text(&mut self, kind: Kind, cell: Cell) -> Cell {
+    pub fn put_printed(&mut self, kind: Kind, cell: Cell) -> Cell {
         let mut bytes = std::mem::take(&mut self.bytes);
         let start = bytes.len();
         self.print(kind, cell, &mut bytes);
