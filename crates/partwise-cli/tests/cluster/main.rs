@@ -154,9 +154,8 @@ fn killed_attempts_change_nothing(scene: &Scene) {
     let input =
         scene.put(scene.hdfs("words"), &inputs::words(&[program::KILLS_FIRST_MAP, program::KILLS_FIRST_REDUCE]));
     scene.put(scene.local(program::TABLE), "from a table");
-    let table = scene.put(scene.hdfs("table"), "from a table");
-    let more = ["-D", &format!("mapreduce.job.cache.files={table}#{}", program::TABLE)];
-    let said = scene.same_on_yarn(&[&program::path(), program::FLAG, &input], &scene.hdfs("out"), &more);
+    let said = scene.same_on_yarn(&[&program::path(), program::FLAG, &input], &scene.hdfs("out"), &[]);
+    assert!(contents(&scene.hdfs("out"))["part-r-00000"].contains("from a table"));
     for kind in ["_m_", "_r_"] {
         assert!(said.lines().any(|line| line.contains(kind) && line.contains("_0 failed")), "{said}");
     }

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 /// As the first argument, it runs the job instead of the tests.
 pub const FLAG: &str = "--as-program";
-/// A file that the reducer looks for in its current folder.
+/// A file that the reducer reads, if the submitter's folder has it.
 pub const TABLE: &str = "table.txt";
 
 pub const KILLS_FIRST_MAP: &str = "kills the first map";
@@ -23,7 +23,8 @@ pub fn path() -> String {
 
 pub fn job() -> Job {
     let is_first_attempt = env::var("mapreduce_task_attempt_id").is_ok_and(|attempt| attempt.ends_with("_0"));
-    let table = fs::read_to_string(TABLE).unwrap_or_default();
+    let table = fs::read_to_string(partwise::side_file(TABLE)).unwrap_or_default();
+    let side_files = (!table.is_empty()).then_some(TABLE);
     Job::new(Lines::new())
         .map(move |row, out: &mut Emit<String, u64>| {
             match row.text() {
@@ -45,6 +46,7 @@ pub fn job() -> Job {
             }
             writeln!(out, "{word}\t{}\t{table}", counts.sum::<u64>())
         })
+        .side_files(side_files)
 }
 
 fn kill(process: u32) {

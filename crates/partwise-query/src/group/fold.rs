@@ -26,6 +26,11 @@ impl Fold {
         }
     }
 
+    /// Whether a short value needs neither its row nor its heap.
+    pub fn takes_bare_cells(self) -> bool {
+        self.kind() != Kind::Text && !matches!(self, Self::Placed(..))
+    }
+
     /// The value, then perhaps its position.
     fn cells(self) -> usize {
         1 + usize::from(matches!(self, Self::Placed(..)))

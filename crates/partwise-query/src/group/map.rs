@@ -4,13 +4,14 @@
 //! whatever tells the value from the others.
 
 use partwise_engine::key::Keys;
-use partwise_engine::{Collector, Mapper, Pair, Table, cache};
+use partwise_engine::{BATCH, Collector, Mapper, Pair, Table, cache};
 use partwise_io::Result;
 use partwise_io::input::Block;
 
 use super::Group;
-use super::fold::States;
 use super::scope::List;
+use super::shards::Dealer;
+use super::totals::Totals;
 use crate::order::Order;
 use crate::rows::{Batch, Evaluator};
 use crate::value::{Cell, key};
@@ -24,8 +25,8 @@ struct Combiner<'a> {
     job: &'a Group,
     /// Known from the first batch on.
     memory: Option<usize>,
-    groups: Table,
-    states: States,
+    totals: Totals,
+    dealer: Option<Dealer<'a>>,
     /// The distinct values of all groups, and the length of each one's group.
     distinct: Table,
     group_lens: Vec<u32>,
@@ -38,18 +39,9 @@ const FIRST_KEY: usize = 2;
 
 impl<'a> GroupMapper<'a> {
     pub fn new(job: &'a Group) -> Self {
-        let (groups, distinct, group_lens, keys, list_keys, numbers) = Default::default();
-        let combiner = Combiner {
-            job,
-            memory: None,
-            groups,
-            states: job.states(),
-            distinct,
-            group_lens,
-            keys,
-            list_keys,
-            numbers,
-        };
+        let (memory, dealer, distinct, group_lens, keys, list_keys, numbers) = Default::default();
+        let totals = Totals::new(job.states());
+        let combiner = Combiner { job, memory, totals, dealer, distinct, group_lens, keys, list_keys, numbers };
         Self { evaluator: job.rows.evaluator(), combiner }
     }
 }
@@ -60,6 +52,7 @@ impl Mapper for GroupMapper<'_> {
     }
 
     fn finish(&mut self, out: &mut Collector) -> Result {
+        self.combiner.dealer.as_mut().map_or(Ok(()), |dealer| dealer.finish(out))?;
         self.combiner.seal(out)
     }
 }
@@ -70,29 +63,34 @@ impl Combiner<'_> {
         if out.is_tallying() {
             self.keys.iter().for_each(|key| out.tally(key));
         }
-        let known = self.groups.len();
-        self.groups.number_early(&self.keys, &mut self.numbers, |group| self.states.prefetch(group));
-        out.check_parts(&self.groups, known)?;
-        self.states.grow(self.groups.len());
-
         let (job, position) = (self.job, |at: usize| batch.block.position(batch.rows[at]));
-        let mut result = FIRST_KEY + job.keys.len();
-        for fold in 0..job.aggregates.folds.len() {
-            self.states.add_column(fold, &self.numbers, batch.frame.result(result), position, batch.heap)?;
-            result += 1;
+        let mut result = FIRST_KEY + job.keys.len() + job.aggregates.folds.len();
+        let columns: Vec<_> = (FIRST_KEY + job.keys.len()..result).map(|result| batch.frame.result(result)).collect();
+        let (memory, known) = (*self.memory.get_or_insert_with(|| out.share_memory()), self.totals.len());
+        if !self.dealer.as_mut().map_or(Ok(false), |dealer| dealer.deal(&self.keys, &columns, out))? {
+            self.totals.add(&self.keys, &columns, position, batch.heap, out)?;
+        }
+        if self.dealer.is_none() && self.would_gain_from_shards(known, memory, out.shuffle.budget.threads) {
+            self.dealer = Some(Dealer::new(job, out.shuffle.budget.threads, out.share_memory()));
         }
         for (index, list) in (0..).zip(&job.aggregates.lists) {
             self.add_to_list(index, list, result, &mut batch, out)?;
             result += list.results().count();
         }
 
-        let memory = *self.memory.get_or_insert_with(|| out.share_memory());
-        if self.groups.memory() + self.states.memory() + self.distinct.memory() + size_of_val(&self.group_lens[..])
-            > memory
-        {
+        if self.totals.memory() + self.distinct.memory() + size_of_val(&self.group_lens[..]) > memory {
             self.seal(out)?;
         }
         Ok(())
+    }
+
+    /// Whether, with many groups `known`, nine in ten of the last keys were still new (`phone` benchmark).
+    fn would_gain_from_shards(&self, known: usize, memory: usize, threads: usize) -> bool {
+        let are_many = known >= 1 << 15 && self.totals.len() - known > BATCH * 9 / 10;
+        are_many
+            && threads > 1
+            && memory >= 32 << 20
+            && self.job.aggregates.folds.iter().all(|(fold, _)| fold.takes_bare_cells())
     }
 
     fn make_keys(&mut self, Batch { frame, heap, .. }: &Batch) {
@@ -142,20 +140,12 @@ impl Combiner<'_> {
     }
 
     fn seal(&mut self, out: &mut Collector) -> Result {
-        out.seal_table(
-            &mut self.groups,
-            |group| self.states.prefetch(group),
-            |group, key, value| {
-                self.states.write(group, value);
-                Ok(key.len())
-            },
-        )?;
+        self.totals.seal(out)?;
         out.seal_table(
             &mut self.distinct,
             |number| cache::prefetch(&self.group_lens, number),
             |number, _, _| Ok(self.group_lens[number] as usize),
         )?;
-        self.states.clear();
         self.group_lens.clear();
         Ok(())
     }

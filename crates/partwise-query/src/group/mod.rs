@@ -5,8 +5,11 @@ mod form;
 mod map;
 mod reduce;
 mod scope;
+mod shards;
+mod totals;
 
 use std::collections::BTreeSet;
+use std::sync::{Mutex, Weak};
 
 use partwise_engine::{Flow, Job, Mapper, Parts, Plan, Reducer, Shape};
 use partwise_io::counters::Mark;
@@ -45,6 +48,8 @@ pub struct Group {
     numbers: NumberStyle,
     target: Target,
     entry: JobEntry,
+    /// Those of the map phase that is under way, if it has any.
+    shards: Mutex<Weak<shards::Shards>>,
 }
 
 impl Group {
@@ -101,7 +106,22 @@ impl Group {
             aggregates.folds.iter().map(|(_, typed)| typed).chain(aggregates.lists.iter().flat_map(List::results));
         let rows = binder.finish(route.results.iter().chain(&keys).chain(taken), false, &mut plan)?;
         let keys = keys.iter().map(Typed::kind).collect();
-        Ok(Self { plan, rows, route, keys, aggregates, having, output, form, order, columns, numbers, target, entry })
+        Ok(Self {
+            plan,
+            rows,
+            route,
+            keys,
+            aggregates,
+            having,
+            output,
+            form,
+            order,
+            columns,
+            numbers,
+            target,
+            entry,
+            shards: Mutex::default(),
+        })
     }
 
     fn states(&self) -> States {

@@ -1,0 +1,113 @@
+//! Totals that all threads share, for jobs with very many groups.
+//!
+//! With a table for each thread, each thread would store, sort and merge nearly every group. Here a key's hash chooses
+//! one of several tables, and a thread locks a table only when it has a batch for it. A group may still turn up in any
+//! number of runs, so it does not matter which rows come this way, or when a shard is sealed.
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use foldhash::fast::RandomState;
+use partwise_engine::key::{Keys, append};
+use partwise_engine::{BATCH, Collector};
+use partwise_io::{Result, lock};
+
+use super::Group;
+use super::totals::Totals;
+use crate::value::{Cell, Heap};
+
+pub struct Shards {
+    /// A power of two of them.
+    totals: Vec<Mutex<Totals>>,
+    hasher: RandomState,
+}
+
+/// One thread's way to the shards.
+pub struct Dealer<'a> {
+    job: &'a Group,
+    shards: Arc<Shards>,
+    /// For each shard.
+    memory: usize,
+    piles: Vec<Pile>,
+    chosen: Vec<u8>,
+}
+
+/// Rows that wait for their shard.
+struct Pile {
+    keys: Keys,
+    columns: Vec<Vec<Cell>>,
+}
+
+impl<'a> Dealer<'a> {
+    /// `memory` is each thread's share.
+    pub fn new(job: &'a Group, threads: usize, memory: usize) -> Self {
+        let mut live = lock(&job.shards);
+        let shards = live.upgrade().unwrap_or_else(|| {
+            let totals = (0..(4 * threads).next_power_of_two().min(128)).map(|_| Totals::new(job.states()).into());
+            Arc::new(Shards { totals: totals.collect(), hasher: RandomState::default() })
+        });
+        *live = Arc::downgrade(&shards);
+        let pile = |_| Pile { keys: Keys::default(), columns: vec![Vec::new(); job.aggregates.folds.len()] };
+        let count = shards.totals.len();
+        Self {
+            job,
+            shards,
+            memory: (memory / count * threads).min(memory),
+            piles: (0..count).map(pile).collect(),
+            chosen: Vec::new(),
+        }
+    }
+
+    /// Takes the rows, unless a value needs the batch's heap, or a frequent key would make threads queue for its shard.
+    pub fn deal(&mut self, keys: &Keys, columns: &[&[Cell]], out: &mut Collector) -> Result<bool> {
+        let (hasher, mask, mut counts) = (&self.shards.hasher, self.piles.len() - 1, [0; 256]);
+        self.chosen.clear();
+        self.chosen.extend(keys.iter().map(|key| (hasher.hash_one(key) as usize & mask) as u8));
+        self.chosen.iter().for_each(|&shard| counts[usize::from(shard)] += 1);
+        let is_lopsided = counts.iter().any(|&count| count > 16 + 2 * keys.len() / self.piles.len());
+        if is_lopsided || columns.iter().any(|cells| cells.iter().fold(false, |any, cell| any | cell.index().is_some()))
+        {
+            return Ok(false);
+        }
+        for (at, (key, &shard)) in keys.iter().zip(&self.chosen).enumerate() {
+            let pile = &mut self.piles[usize::from(shard)];
+            append(&mut pile.keys.bytes, key);
+            pile.keys.end();
+            pile.columns.iter_mut().zip(columns).for_each(|(piled, cells)| piled.push(cells[at]));
+        }
+        for (pile, totals) in self.piles.iter_mut().zip(&self.shards.totals) {
+            let totals = match pile.keys.len() / BATCH {
+                0 => None,
+                1..4 => totals.try_lock().ok(),
+                _ => Some(lock(totals)),
+            };
+            totals.map_or(Ok(()), |totals| pile.pour(totals, self.memory, self.job, out))?;
+        }
+        Ok(true)
+    }
+
+    /// Every thread seals every shard, so each row is in a run at the end; whoever comes first has the most to do.
+    pub fn finish(&mut self, out: &mut Collector) -> Result {
+        for memory in [self.memory, 0] {
+            for (pile, totals) in self.piles.iter_mut().zip(&self.shards.totals) {
+                pile.pour(lock(totals), memory, self.job, out)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Pile {
+    /// Empties itself into `totals`, and seals those if they then take more than `memory`.
+    fn pour(&mut self, mut totals: MutexGuard<Totals>, memory: usize, job: &Group, out: &mut Collector) -> Result {
+        totals.add(&self.keys, &self.columns, |_| 0, &mut Heap::default(), out)?;
+        self.keys.clear();
+        self.columns.iter_mut().for_each(Vec::clear);
+        if totals.memory() <= memory {
+            return Ok(());
+        }
+        let mut full = std::mem::replace(&mut *totals, Totals::new(job.states()));
+        drop(totals);
+        full.seal(out)
+    }
+}
