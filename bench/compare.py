@@ -7,6 +7,7 @@ partwise is timed as a whole process, a peer for its query alone. No peer syncs 
 import argparse
 import hashlib
 import os
+import re
 import shlex
 import statistics
 import subprocess
@@ -16,6 +17,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from workloads import HERE, REFERENCES, SHAPES
@@ -60,6 +62,19 @@ def peer(name: str, workload: str, source: Path) -> Run:
 def gnu_sort(source: Path) -> Run:
     script = 'mkdir "$2" && LC_ALL=C exec sort -s -S 256M -t, -k3,3 "$1" -o "$2/sorted"'
     return measure(lambda out: ["sh", "-c", script, "sh", source, out])
+
+
+def seconds_alone(command: Command) -> float:
+    """How long a command runs with no second thread, from strace's record of when its threads start and end."""
+    tracing = ["strace", "--follow-forks", "--seccomp-bpf", "-ttt", "--trace=execve,clone,clone3,exit,exit_group"]
+    with tempfile.NamedTemporaryFile("r") as log:
+        subprocess.run([*tracing, "--output", log.name, *command], check=True)
+        calls = re.findall(r"^\d+ +([\d.]+) (\w+)\(", log.read(), re.MULTILINE)
+    threads, alone = 0, 0.0
+    for (start, call), (end, _) in pairwise(calls):
+        threads += -1 if call == "exit" else 1
+        alone += (float(end) - float(start)) * (threads == 1)
+    return alone
 
 
 def row(*cells: object) -> None:
@@ -144,6 +159,17 @@ class Bench:
                 small,
             )
 
+    def serial(self, names: list[str]) -> None:
+        heading("Workload", "In serial stages", "The job on one thread", "Share")
+        for name in names:
+            workload, alone = REFERENCES[name], []
+            for _ in range(self.rounds):
+                with tempfile.TemporaryDirectory() as folder:
+                    job = [*shlex.split(workload.job), workload.input(), "-o", Path(folder, "out")]
+                    alone.append(seconds_alone([self.binary, *job, "--quiet", "--no-sync"]))
+            serial, (single,) = statistics.median(alone), self.in_turn(partial(self.reference, name, "--threads", "1"))
+            row(f"`{name}`", f"{serial * 1000:.1f} ms", f"{single.seconds:.2f} s", f"{serial / single.seconds:.1%}")
+
     def others(self) -> None:
         heading("This", "Takes", "Beside", "Which takes", "Ratio")
         ours, theirs = self.in_turn(
@@ -178,7 +204,7 @@ class Bench:
 
 
 def main() -> None:
-    suites = ["peers", "shapes", "settings", "others", "scale"]
+    suites = ["peers", "shapes", "settings", "others", "serial", "scale"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("chosen", nargs="*", help=f"any of {', '.join([*suites, *REFERENCES, *SHAPES])}")
@@ -189,7 +215,7 @@ def main() -> None:
     bench = Bench(args.binary.resolve(), args.rounds)
     references, shapes = ([name for name in names if name in args.chosen] for names in (REFERENCES, SHAPES))
     chosen = [suite for suite in suites if suite in args.chosen]
-    chosen = chosen or ["peers"] * bool(references) + ["shapes"] * bool(shapes) or suites[:-1]
+    chosen = chosen or ["peers"] * bool(references) + ["shapes"] * bool(shapes) or suites[:-2]
     for suite in chosen:
         if suite == "others":
             bench.others()
