@@ -116,8 +116,9 @@ impl Table {
                 misses[missed] = at as u32;
                 missed += usize::from(word != Some(batch[at].0));
                 if let (LONG, Some(word @ LONG..)) = (batch[at].0, word) {
-                    let place = long_place(word);
-                    [place.start, place.end].into_iter().for_each(|at| prefetch(&self.long, at));
+                    // Every cache line of a key of up to 128 bytes.
+                    let Range { start, end } = long_place(word);
+                    [start, start.midpoint(end), end - 1].into_iter().for_each(|at| prefetch(&self.long, at));
                 }
             }
         }
