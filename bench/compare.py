@@ -109,10 +109,10 @@ class Bench:
         syncing = [] if syncs else ["--no-sync"]
         return measure(lambda out: [self.binary, *job, source, "-o", out, "--quiet", *syncing], skips_header)
 
-    def reference(self, name: str, *options: str, syncs: bool = False, scale: int = 1) -> Run:
+    def reference(self, name: str, *options: str, syncs: bool = False, scale: tuple[int, int] = (1, 1)) -> Run:
         workload = REFERENCES[name]
         run = self.partwise([*shlex.split(workload.job), *options], workload.input(scale), syncs=syncs)
-        if scale == 1:
+        if scale == (1, 1):
             same_output(name, run.digest, workload.digest)
         return run
 
@@ -194,13 +194,15 @@ class Bench:
         )
 
     def scale(self, names: list[str]) -> None:
-        heading("Workload", "Input as above", "Ten times the rows and keys", "Growth")
+        heading("Workload", "Keys", "Input as above", "Ten times the rows", "Growth")
         for name in names:
             run = partial(self.reference, name, "--memory", "256M")
-            small, large = self.in_turn(run, partial(run, scale=10))
-            # No other program's digest is at hand for this size, so a run that spills nothing stands in.
-            same_output(name, large.digest, self.reference(name, "--memory", "64G", scale=10).digest)
-            row(f"`{name}`", small, large, f"{large.seconds / small.seconds:.1f}x")
+            for keys in (1, 10) if REFERENCES[name].job.startswith("group") else (1,):
+                # No other program's digest is at hand for this size, so a run that spills nothing stands in.
+                unspilled = self.reference(name, "--memory", "64G", scale=(10, keys))
+                small, large = self.in_turn(run, partial(run, scale=(10, keys)))
+                same_output(name, large.digest, unspilled.digest)
+                row(f"`{name}`", f"{keys}x", small, large, f"{large.seconds / small.seconds:.1f}x")
 
 
 def main() -> None:

@@ -20,14 +20,15 @@ class Reference:
     job: str
     digest: str
 
-    def input(self, scale: int = 1) -> Path:
+    def input(self, scale: tuple[int, int] = (1, 1)) -> Path:
+        """`scale` multiplies the rows and the keys."""
         name, rows, keys = GENERATED[self.kind]
-        path = CACHE / (name if scale == 1 else f"{scale}x-{name}")
+        path = CACHE / (name if scale == (1, 1) else f"{scale[0]}x{scale[1]}-{name}")
         if not path.exists():
             CACHE.mkdir(exist_ok=True)
             subprocess.run(["rustc", "--edition=2021", "-O", HERE / "gen.rs", "-o", CACHE / "gen"], check=True)
             with open(CACHE / "partial", "wb") as out:
-                arguments = [self.kind, str(rows * scale), str(keys * scale), "1"]
+                arguments = [self.kind, str(rows * scale[0]), str(keys * scale[1]), "1"]
                 subprocess.run([CACHE / "gen", *arguments], stdout=out, check=True)
             (CACHE / "partial").rename(path)
         return path

@@ -51,6 +51,11 @@ impl<'a> Collector<'a> {
         self.memory
     }
 
+    /// Gives up all of it, for a mapper that pushes no pairs.
+    pub fn take_memory(&mut self) -> usize {
+        std::mem::take(&mut self.memory)
+    }
+
     /// Pairs with equal keys from one collector keep their order.
     #[inline(always)]
     pub fn push(&mut self, pair: Pair) -> Result {

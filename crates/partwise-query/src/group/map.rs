@@ -66,12 +66,13 @@ impl Combiner<'_> {
         let (job, position) = (self.job, |at: usize| batch.block.position(batch.rows[at]));
         let mut result = FIRST_KEY + job.keys.len() + job.aggregates.folds.len();
         let columns: Vec<_> = (FIRST_KEY + job.keys.len()..result).map(|result| batch.frame.result(result)).collect();
-        let (memory, known) = (*self.memory.get_or_insert_with(|| out.share_memory()), self.totals.len());
+        let claim = || if job.aggregates.lists.is_empty() { out.take_memory() } else { out.share_memory() };
+        let (memory, known) = (*self.memory.get_or_insert_with(claim), self.totals.len());
         if !self.dealer.as_mut().map_or(Ok(false), |dealer| dealer.deal(&self.keys, &columns, out))? {
             self.totals.add(&self.keys, &columns, position, batch.heap, out)?;
         }
         if self.dealer.is_none() && self.would_gain_from_shards(known, memory, out.shuffle.budget.threads) {
-            self.dealer = Some(Dealer::new(job, out.shuffle.budget.threads, out.share_memory()));
+            return self.start_dealing(memory, out);
         }
         for (index, list) in (0..).zip(&job.aggregates.lists) {
             self.add_to_list(index, list, result, &mut batch, out)?;
@@ -89,8 +90,20 @@ impl Combiner<'_> {
         let are_many = known >= 1 << 15 && self.totals.len() - known > BATCH * 9 / 10;
         are_many
             && threads > 1
-            && memory >= 32 << 20
+            && memory >= 64 << 20
+            && self.job.aggregates.lists.is_empty()
             && self.job.aggregates.folds.iter().all(|(fold, _)| fold.takes_bare_cells())
+    }
+
+    /// Keeps a quarter of `memory`, for the batches that the shards do not take.
+    fn start_dealing(&mut self, memory: usize, out: &mut Collector) -> Result {
+        let kept = *self.memory.insert(memory / 4);
+        self.dealer = Some(Dealer::new(self.job, out.shuffle.budget.threads, memory - kept));
+        if self.totals.memory() > kept {
+            // An emptied table would hold on to its room.
+            std::mem::replace(&mut self.totals, Totals::new(self.job.states())).seal(out)?;
+        }
+        Ok(())
     }
 
     fn make_keys(&mut self, Batch { frame, heap, .. }: &Batch) {
