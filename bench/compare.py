@@ -165,7 +165,7 @@ class Bench:
             workload, alone = REFERENCES[name], []
             for _ in range(self.rounds):
                 with tempfile.TemporaryDirectory() as folder:
-                    job: list[str | Path] = [*shlex.split(workload.job), workload.input(), "-o", Path(folder, "out")]
+                    job: Command = [*shlex.split(workload.job), workload.input(), "-o", Path(folder, "out")]
                     alone.append(seconds_alone([self.binary, *job, "--quiet", "--no-sync"]))
             serial, (single,) = statistics.median(alone), self.in_turn(partial(self.reference, name, "--threads", "1"))
             row(f"`{name}`", f"{serial * 1000:.1f} ms", f"{single.seconds:.2f} s", f"{serial / single.seconds:.1%}")
