@@ -3,7 +3,7 @@
 #![no_main]
 
 use partwise_engine::{Destination, MaxBad, Settings, execute};
-use partwise_io::input::{Origin, Source};
+use partwise_format::input::{Origin, Source};
 use partwise_query::{Group, GroupArgs};
 
 const ROWS: &str = "a,n,t\n\

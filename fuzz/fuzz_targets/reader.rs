@@ -3,8 +3,8 @@
 
 #![no_main]
 
-use partwise_io::Format;
-use partwise_io::input::{Block, Column, Delimiter, Header, Origin, Pace, ReadOptions, Reader, Source};
+use partwise_format::Format;
+use partwise_format::input::{Block, Column, Delimiter, Header, Origin, Pace, ReadOptions, Reader, Source};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [switches, more, chunk_bytes, text @ ..] = data else { return };

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, CommandFactory, Parser};
-use partwise_io::store::Location;
-use partwise_io::{Error, Result, closest};
+use partwise_base::{Error, Result, closest};
+use partwise_store::Location;
 use toml::{Table, Value};
 
 use crate::commands::{Cli, Command};

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
-use partwise_io::{Error, ErrorKind, Result};
+use partwise_base::{Error, ErrorKind, Result};
 use partwise_launch::{exit_code, launch};
 use partwise_query::{Copy, Group};
 

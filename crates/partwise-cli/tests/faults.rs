@@ -15,10 +15,10 @@ use std::{fs, iter};
 use clap::Parser;
 use folder::{Snapshot, leftovers, snapshot, tree};
 use partwise_engine::{Destination, Job, MaxBad, Settings, execute};
-use partwise_io::input::{Origin, Source};
-use partwise_io::output::Replace;
-use partwise_io::store::{Disk, Entry, Local, Location, ReadAt, Store, Upload};
+use partwise_format::input::{Origin, Source};
 use partwise_query::{Copy, Group, GroupArgs, SortArgs, SplitArgs};
+use partwise_store::output::Replace;
+use partwise_store::{Disk, Entry, Local, Location, ReadAt, Store, Upload};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {

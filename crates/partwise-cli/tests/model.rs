@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use clap::{Args, Command, FromArgMatches};
 use partwise_engine::{Destination, Job, Settings, execute};
-use partwise_io::input;
+use partwise_format::input;
 use partwise_query::{Copy, Group};
 use proptest::prelude::*;
 
@@ -69,7 +69,7 @@ impl Row {
 const HEADER: &str = "key,amount,start,end\n";
 
 fn run<A: Args + FromArgMatches, J: Job>(
-    make: fn(&A) -> partwise_io::Result<J>,
+    make: fn(&A) -> partwise_base::Result<J>,
     options: &[&str],
     rows: &[Row],
     settings: &Settings,

@@ -1,7 +1,7 @@
 //! Where one thread's map output goes: into a buffer that is sorted into a run whenever it fills.
 
-use partwise_io::Result;
-use partwise_io::counters::Counters;
+use partwise_base::Result;
+use partwise_base::counters::Counters;
 
 use crate::cache::{self, prefetch};
 use crate::direct::Direct;

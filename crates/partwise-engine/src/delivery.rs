@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 
-use partwise_io::counters::Counters;
-use partwise_io::input::Source;
-use partwise_io::output::{
+use partwise_base::counters::Counters;
+use partwise_base::{Error, Result};
+use partwise_format::input::Source;
+use partwise_store::Location;
+use partwise_store::output::{
     Commit, Encoder, FileEntry, Output, Part, PartFiles, REJECTS, Replace, Sink, Staged, Target,
 };
-use partwise_io::store::Location;
-use partwise_io::{Error, Result};
 
 use crate::{Plan, Settings, Shape, Skew};
 
@@ -70,7 +71,8 @@ impl<'a> Delivery<'a> {
         let inputs: Vec<_> = sources.iter().filter_map(Source::location).cloned().chain(side_files).collect();
         let target = |location: &Location| {
             let Shape { names, job, table, .. } = shape.clone();
-            Target { location: location.clone(), names, replace: settings.replace, sync: settings.sync, job, table }
+            let convert = table.map(|table| Arc::new(table) as _);
+            Target { location: location.clone(), names, replace: settings.replace, sync: settings.sync, job, convert }
         };
         let mut folder = None;
         if let Destination::Path(location) = &destination {
@@ -173,7 +175,7 @@ fn place_rejects(
     if let Some(folder) = folder
         && let Some(inner) = location.resolved()?.within(&folder.resolved()?)
     {
-        let inner = inner.to_str().filter(|inner| inner.starts_with('_') && *inner != partwise_io::output::SUCCESS);
+        let inner = inner.to_str().filter(|inner| inner.starts_with('_') && *inner != partwise_store::output::SUCCESS);
         let problem = "inside the output folder, --rejects needs a name that starts with `_`, or readers would take it for a part";
         return Ok(Some((location.clone(), RejectsPlace::Inside(inner.ok_or_else(|| Error::usage(problem))?.into()))));
     }
@@ -189,7 +191,7 @@ fn place_rejects(
         replace,
         sync: settings.sync,
         job: Default::default(),
-        table: None,
+        convert: None,
     };
     target.check(inputs)?;
     Ok(Some((location, RejectsPlace::Apart(Output::begin(target)?.into()))))

@@ -3,8 +3,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use partwise_io::Result;
-use partwise_io::output::{PartFile, PartFiles};
+use partwise_base::Result;
+use partwise_store::output::{PartFile, PartFiles};
 
 use crate::key::Keys;
 use crate::turns::Turns;

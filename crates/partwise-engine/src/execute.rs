@@ -1,8 +1,8 @@
 //! Runs a whole job in this process.
 
-use partwise_io::counters::{Counters, Mark};
-use partwise_io::input::{Column, Layout, Pace, Reader, Source};
-use partwise_io::{Error, ErrorKind, Result};
+use partwise_base::counters::{Counters, Mark};
+use partwise_base::{Error, ErrorKind, Result};
+use partwise_format::input::{Column, Layout, Pace, Reader, Source};
 
 use crate::{
     Delivery, Destination, Flow, Job, Mapped, Reduction, Report, Settings, Share, Shuffle, map_input, reduce_runs,

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use partwise_io::counters::Mark;
-use partwise_io::input::{Block, Layout, ReadOptions, Reader, Source};
-use partwise_io::output::{Encoder, JobEntry, Part, Template};
-use partwise_io::table::TableSpec;
-use partwise_io::{Error, Result, Watch};
+use partwise_base::counters::Mark;
+use partwise_base::{Error, Result, Watch};
+use partwise_format::input::{Block, Layout, ReadOptions, Reader, Source};
+use partwise_format::table::TableSpec;
+use partwise_store::output::{Encoder, JobEntry, Part, Template};
 
 use crate::{Collector, Merge, Parts, RowWriter};
 

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use partwise_io::counters::Counters;
-use partwise_io::output::{Part, PartFile, PartFiles};
-use partwise_io::{Result, Watch, lock};
+use partwise_base::counters::Counters;
+use partwise_base::{Result, Watch, lock};
+use partwise_store::output::{Part, PartFile, PartFiles};
 
 use crate::Collector;
 use crate::turns::Turns;

@@ -1,9 +1,10 @@
 //! The map phase: every thread takes blocks from the reader and gives them to a mapper of its own.
 
-use partwise_io::counters::{Counters, Mark};
-use partwise_io::input::{Block, Reader};
-use partwise_io::output::PartFiles;
-use partwise_io::{Error, ErrorKind, Format, Result};
+use partwise_base::counters::{Counters, Mark};
+use partwise_base::{Error, ErrorKind, Result};
+use partwise_format::Format;
+use partwise_format::input::{Block, Reader};
+use partwise_store::output::PartFiles;
 
 use crate::direct::{Bypass, Direct};
 use crate::tally::Tally;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use partwise_io::Result;
+use partwise_base::Result;
 
 use crate::cache::prefetch;
 use crate::key::{common_len, first_16};

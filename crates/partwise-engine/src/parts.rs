@@ -1,6 +1,6 @@
 //! How a key's first bytes say which part it belongs to.
 
-use partwise_io::output::Part;
+use partwise_store::output::Part;
 
 use crate::key;
 

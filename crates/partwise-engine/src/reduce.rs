@@ -3,9 +3,9 @@
 
 use std::sync::Mutex;
 
-use partwise_io::counters::Counters;
-use partwise_io::output::{Part, PartFiles};
-use partwise_io::{Result, lock};
+use partwise_base::counters::Counters;
+use partwise_base::{Result, lock};
+use partwise_store::output::{Part, PartFiles};
 
 use crate::lane::Lane;
 use crate::merge::KeyRange;

@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use partwise_io::counters::Counters;
-use partwise_io::input::{BadRow, Block, Reader};
-use partwise_io::{Error, Result, quoted};
+use partwise_base::counters::Counters;
+use partwise_base::{Error, Result, quoted};
+use partwise_format::input::{BadRow, Block, Reader};
 use serde::{Deserialize, Serialize};
 
 use crate::{Collector, First, Parts, Shuffle};

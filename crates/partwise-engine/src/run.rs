@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use partwise_io::Result;
+use partwise_base::Result;
 
 use crate::cache;
 use crate::key::{Keys, append};

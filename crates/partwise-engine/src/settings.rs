@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use partwise_io::Watch;
-use partwise_io::output::Replace;
-use partwise_io::store::Location;
+use partwise_base::Watch;
+use partwise_store::Location;
+use partwise_store::output::Replace;
 
 use crate::{Budget, MaxBad};
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use partwise_io::output::Replace;
-use partwise_io::{Error, Result, Watch, lock, quoted};
+use partwise_base::{Error, Result, Watch, lock, quoted};
+use partwise_store::output::Replace;
 
 use crate::merge::{KeyRange, Merge};
 use crate::run::{PageWriter, Pair, Run};

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use partwise_io::{Error, Result, lock};
+use partwise_base::{Error, Result, lock};
 
 pub struct Spill {
     folder: PathBuf,

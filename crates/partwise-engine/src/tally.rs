@@ -1,7 +1,7 @@
 //! For a dry run: how many pairs each part gets, and which keys get the most.
 
 use foldhash::HashMap;
-use partwise_io::output::Part;
+use partwise_store::output::Part;
 use serde::{Deserialize, Serialize};
 
 use crate::Parts;

@@ -2,7 +2,7 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use partwise_io::{Error, Result, lock};
+use partwise_base::{Error, Result, lock};
 
 #[derive(Default)]
 pub struct Turns {

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
 
-use partwise_io::{Error, Result, lock};
+use partwise_base::{Error, Result, lock};
 
 /// Runs `work` on so many threads, this one among them, and gathers what each returns.
 pub fn in_parallel<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {

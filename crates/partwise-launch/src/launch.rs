@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
+use partwise_base::{Error, Result};
 use partwise_engine::{Destination, Job, execute};
-use partwise_io::store::Location;
-use partwise_io::{Error, Result, input};
+use partwise_format::input;
+use partwise_store::Location;
 
 use crate::supervise::Rows;
 use crate::yarn::{run_on_yarn, run_task, task_folder};

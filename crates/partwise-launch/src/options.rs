@@ -4,10 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use partwise_base::{Error, Result};
 use partwise_engine::{MaxBad, Settings};
-use partwise_io::output::Replace;
-use partwise_io::store::Location;
-use partwise_io::{Error, Result};
+use partwise_store::Location;
+use partwise_store::output::Replace;
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None)]

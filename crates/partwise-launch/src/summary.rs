@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use indicatif::{BinaryBytes, HumanCount};
+use partwise_base::quoted;
 use partwise_engine::{Report, Skew};
-use partwise_io::output::{FileEntry, Part};
-use partwise_io::quoted;
+use partwise_store::output::{FileEntry, Part};
 use unicode_width::UnicodeWidthStr;
 
 /// `output` is the file or folder, as the user named it; a job that wrote to stdout has none.

@@ -7,7 +7,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use partwise_io::{Error, ErrorKind, Result, Watch, lock};
+use partwise_base::{Error, ErrorKind, Result, Watch, lock};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 /// Runs `work`, showing the notes and the progress of `watch`. This takes over the process's signals, so it belongs in

@@ -1,7 +1,7 @@
 //! Turns a tree of syntax into steps. A scope says what its names mean.
 
-use partwise_io::input::{Column, same_name};
-use partwise_io::{Error, ErrorKind, Result, closest};
+use partwise_base::{Error, ErrorKind, Result, closest};
+use partwise_format::input::{Column, same_name};
 
 use crate::builder::{Builder, Type, Typed};
 use crate::functions::{self, Call, Function};
@@ -100,7 +100,11 @@ impl Scope for Columns {
                 Some((_, place)) => Column::At(*place),
                 None => {
                     let names: Vec<_> = self.given.iter().map(|(given, _)| given.clone()).collect();
-                    return Err(expr.span.mistake(partwise_io::input::Layout::no_column("--columns", name, &names)));
+                    return Err(expr.span.mistake(partwise_format::input::Layout::no_column(
+                        "--columns",
+                        name,
+                        &names,
+                    )));
                 }
             },
             _ => return Ok(None),

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use partwise_io::encoding::Encoding;
-use partwise_io::time::Written;
-use partwise_io::{Result, quoted};
+use partwise_base::time::Written;
+use partwise_base::{Result, quoted};
+use partwise_store::encoding::Encoding;
 
 use crate::kernel::{Args, Kernel, strict, swift_reader};
 use crate::program::{Input, Op, Program, Step};

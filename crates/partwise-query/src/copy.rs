@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use partwise_base::counters::Mark;
+use partwise_base::{Error, Result, Watch, quoted};
 use partwise_engine::key::Keys;
 use partwise_engine::{Collector, CopyRows, Flow, Job, Mapper, Plan, Reducer, Shape};
-use partwise_io::compress::Codec;
-use partwise_io::counters::Mark;
-use partwise_io::encoding::BOM;
-use partwise_io::input::{Block, Delimiter, Layout, ReadOptions, Reader, Source};
-use partwise_io::output::{Encoder, JobEntry};
-use partwise_io::table::TableSpec;
-use partwise_io::{Error, Format, Result, Watch, quoted};
+use partwise_format::Format;
+use partwise_format::input::{Block, Delimiter, Layout, ReadOptions, Reader, Source};
+use partwise_format::table::TableSpec;
+use partwise_store::compress::Codec;
+use partwise_store::encoding::BOM;
+use partwise_store::output::{Encoder, JobEntry};
 
 use crate::builder::Typed;
 use crate::options::{SortArgs, SplitArgs};

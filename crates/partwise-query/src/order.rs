@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use partwise_base::counters::Mark;
+use partwise_base::{Result, Watch};
 use partwise_engine::key::invert;
-use partwise_io::counters::Mark;
-use partwise_io::{Result, Watch};
 
 use crate::builder::{Type, Typed};
 use crate::program::Frame;

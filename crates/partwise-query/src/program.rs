@@ -1,7 +1,7 @@
 //! Bound expressions as steps that each fill a column for a whole batch.
 
+use partwise_base::quoted;
 use partwise_engine::BATCH;
-use partwise_io::quoted;
 
 use crate::kernel::{Args, Kernel};
 use crate::syntax::Span;

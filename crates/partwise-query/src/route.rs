@@ -1,9 +1,9 @@
 //! The rule that sends each row to a part, and the start that it gives the row's key.
 
+use partwise_base::{Error, Result};
 use partwise_engine::key::Keys;
 use partwise_engine::{Flow, Parts, Plan};
-use partwise_io::output::{JobEntry, Part};
-use partwise_io::{Error, Result};
+use partwise_store::output::{JobEntry, Part};
 
 use crate::builder::{Type, Typed};
 use crate::functions::{self, Call};

@@ -1,9 +1,10 @@
 //! What every command does with its input: binds expressions to columns, filters rows, sets bad ones aside, and hands
 //! the rest over a batch at a time with their results.
 
+use partwise_base::{Error, Result};
 use partwise_engine::{BATCH, Collector, Plan};
-use partwise_io::input::{Block, Column, Delimiter, Header, Layout, ReadOptions, Row, parse_columns};
-use partwise_io::{Error, Format, Result};
+use partwise_format::Format;
+use partwise_format::input::{Block, Column, Header, Layout, ReadOptions, Row, parse_columns};
 
 use crate::bind::{Columns, bind};
 use crate::builder::{Builder, Type, Typed};
@@ -98,24 +99,12 @@ impl<'a> RowBinder<'a> {
         if let (Some((_, span)), true) = (named, reading.no_header) {
             return Err(span.mistake("with --no-header, columns have no names; say $1, or name them with --columns"));
         }
-        let defaults = ReadOptions::default();
         let options = ReadOptions {
             columns: columns.used.iter().map(|(column, _)| column.clone()).collect(),
             given_names: columns.given.clone(),
             header: if named.is_some() || reading.header { Header::Present } else { Header::Absent },
-            delimiter: reading.delimiter.or(match reading.input_format {
-                Some(Format::Tsv) => Some(Delimiter::Byte(b'\t')),
-                _ => None,
-            }),
-            quote: !reading.no_quote,
-            multiline: reading.multiline,
-            ragged: reading.ragged,
-            decimal_comma: reading.decimal_comma,
-            encoding: reading.encoding,
-            format: reading.input_format,
-            max_row_bytes: reading.max_row_bytes.unwrap_or(defaults.max_row_bytes),
             copied: is_copied,
-            ..defaults
+            ..reading.read_options()
         };
         let is_header_in_doubt =
             columns.used.is_empty() && columns.given.is_empty() && !reading.header && !reading.no_header;

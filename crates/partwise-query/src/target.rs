@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use partwise_base::{Error, Result};
 use partwise_engine::Parts;
-use partwise_io::compress::Codec;
-use partwise_io::output::{JobEntry, Template};
-use partwise_io::{Error, Format, Result};
+use partwise_format::Format;
+use partwise_store::compress::Codec;
+use partwise_store::output::{JobEntry, Template};
 
 use crate::options::CommonArgs;
 use crate::route::Route;

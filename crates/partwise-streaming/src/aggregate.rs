@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use partwise_io::{Error, Result, quoted};
+use partwise_base::{Error, Result, quoted};
 
 /// One key's result so far. It takes no more memory for more values.
 pub enum Aggregate {

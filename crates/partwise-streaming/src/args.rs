@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::{Args as _, FromArgMatches};
-use partwise_io::{Error, Result, closest};
+use partwise_base::{Error, Result, closest};
 use partwise_launch::{RunArgs, parse_size};
 
 use crate::properties::Properties;

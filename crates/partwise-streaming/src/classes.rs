@@ -1,7 +1,7 @@
 //! The Java classes that a job may name. Any other is refused, since there is no JVM to run it.
 
-use partwise_io::compress::Codec;
-use partwise_io::{Error, Result};
+use partwise_base::{Error, Result};
+use partwise_store::compress::Codec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

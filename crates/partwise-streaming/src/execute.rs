@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use partwise_base::{Error, Result};
 use partwise_engine::{
     Delivery, Destination, Parts, Plan, Reduction, Report, Settings, Shape, Share, Shuffle, reduce_runs,
 };
-use partwise_io::input::Source;
-use partwise_io::output::{Encoder, Part, SUCCESS, Template};
-use partwise_io::store::{Entry, Location};
-use partwise_io::{Error, Result};
+use partwise_format::input::Source;
+use partwise_store::output::{Encoder, Part, SUCCESS, Template};
+use partwise_store::{Entry, Location};
 
 use crate::job::Job;
 use crate::map::{INPUT_ROWS, map_splits};

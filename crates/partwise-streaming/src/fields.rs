@@ -1,6 +1,6 @@
 //! Key specs such as `-k2,2nr`, which Hadoop's key-field partitioner and comparator share.
 
-use partwise_io::{Error, Result, Watch};
+use partwise_base::{Error, Result, Watch};
 
 use crate::lines::find;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use partwise_io::compress::Codec;
-use partwise_io::{Error, Result, Watch};
+use partwise_base::{Error, Result, Watch};
+use partwise_store::compress::Codec;
 
 use crate::args::Args;
 use crate::classes::{self, Basis, Format};

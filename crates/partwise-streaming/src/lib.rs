@@ -34,8 +34,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use partwise_base::{ErrorKind, Result};
 use partwise_engine::Report;
-use partwise_io::{ErrorKind, Result};
 use partwise_launch::{BadRowArgs, supervise};
 
 use crate::args::Args;

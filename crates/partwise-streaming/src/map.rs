@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::sync::Mutex;
 
+use partwise_base::{Result, lock};
 use partwise_engine::{Collector, Settings, Shuffle, catch, in_parallel};
-use partwise_io::output::{Part, PartFiles};
-use partwise_io::{Result, lock};
+use partwise_store::output::{Part, PartFiles};
 
 use crate::job::{Command, Job, Partitioner};
 use crate::lines::{Ending, Join, lines};

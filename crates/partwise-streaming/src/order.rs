@@ -83,7 +83,7 @@ fn put_number(out: &mut Vec<u8>, field: &[u8]) {
 
 #[cfg(test)]
 mod tests {
-    use partwise_io::Watch;
+    use partwise_base::Watch;
     use proptest::prelude::*;
 
     use super::*;

@@ -4,9 +4,9 @@
 //! from one thread in order, so values reach a reducer in input order. Where the order loses some of the key, the key
 //! itself leads the value.
 
+use partwise_base::Result;
 use partwise_engine::key::{put_text, take_text, text_len};
 use partwise_engine::{Collector, Pair, Parts};
-use partwise_io::Result;
 
 use crate::aggregate::Aggregate;
 use crate::job::{Job, Reducer};

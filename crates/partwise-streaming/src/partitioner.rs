@@ -3,7 +3,7 @@
 
 use std::io;
 
-use partwise_io::{Error, Result, quoted};
+use partwise_base::{Error, Result, quoted};
 
 use crate::job::{Command, Rules};
 use crate::lines::{Join, lines};

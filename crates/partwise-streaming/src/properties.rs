@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-use partwise_io::{Error, Result, closest};
+use partwise_base::{Error, Result, closest};
 
 #[derive(Default)]
 pub struct Properties {

@@ -1,8 +1,8 @@
 //! The reduce phase: each part's merged rows go through a command, through `aggregate`, or straight to its file.
 
+use partwise_base::{Error, Result, quoted};
 use partwise_engine::{Flow, Merge, RowWriter};
-use partwise_io::output::Part;
-use partwise_io::{Error, Result, quoted};
+use partwise_store::output::Part;
 
 use crate::aggregate::Aggregate;
 use crate::job::{Command, Job, Reducer};

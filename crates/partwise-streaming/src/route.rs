@@ -36,7 +36,7 @@ impl Hash {
 
 #[cfg(test)]
 mod tests {
-    use partwise_io::Watch;
+    use partwise_base::Watch;
 
     use super::*;
 

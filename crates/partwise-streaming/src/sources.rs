@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use partwise_base::{Error, Result};
 use partwise_engine::Settings;
-use partwise_io::input::{Source, is_hidden, list_with};
-use partwise_io::output::Replace;
-use partwise_io::store::Location;
-use partwise_io::{Error, Result};
+use partwise_format::input::{Source, is_hidden, list_with};
+use partwise_store::Location;
+use partwise_store::output::Replace;
 
 pub struct Paths {
     /// Each a list, with commas.

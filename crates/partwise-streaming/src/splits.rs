@@ -6,10 +6,10 @@ use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
-use partwise_io::compress::Codec;
-use partwise_io::input::{Origin, Source};
-use partwise_io::store::Sequential;
-use partwise_io::{Error, Result, Watch};
+use partwise_base::{Error, Result, Watch};
+use partwise_format::input::{Origin, Source};
+use partwise_store::Sequential;
+use partwise_store::compress::Codec;
 
 use crate::lines::{Cutter, Ending};
 
@@ -151,7 +151,7 @@ mod tests {
     fn offsets(text: &str, splitting: &Splitting) -> Vec<Vec<u64>> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, text).unwrap();
-        let sources = partwise_io::input::list(&[file.path().into()]).unwrap();
+        let sources = partwise_format::input::list(&[file.path().into()]).unwrap();
         let mut splits = splitting.splits(&sources, &Watch::default()).unwrap();
         splits.sort_by_key(|split| split.place);
         let read = |split| {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Write};
 
-use partwise_io::counters::Counters;
+use partwise_base::counters::Counters;
 
 use crate::job::Rules;
 use crate::lines::lines;

@@ -7,10 +7,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use partwise_base::counters::Counters;
+use partwise_base::{Error, Result, Watch, lock};
 use partwise_engine::Settings;
-use partwise_io::counters::Counters;
-use partwise_io::store::Location;
-use partwise_io::{Error, Result, Watch, lock};
+use partwise_store::Location;
 
 use crate::job::{Command, Job, Rules};
 use crate::process::Process;

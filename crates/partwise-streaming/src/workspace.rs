@@ -11,9 +11,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use partwise_io::compress::Codec;
-use partwise_io::store::{Entry, Location};
-use partwise_io::{Error, Result, lock};
+use partwise_base::{Error, Result, lock};
+use partwise_store::compress::Codec;
+use partwise_store::{Entry, Location};
 use tempfile::TempDir;
 
 use crate::classes::looks_like_class;

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use partwise_base::{Error, Result, Watch};
 use partwise_engine::{MaxBad, Settings};
-use partwise_io::output::Replace;
-use partwise_io::store::Location;
-use partwise_io::{Error, Result, Watch};
+use partwise_store::Location;
+use partwise_store::output::Replace;
 
 /// The input, output and limits of [`Job::run`](crate::Job::run). Each method is the option of the same name in
 /// [`Job::main`](crate::Job::main).

@@ -1,7 +1,7 @@
 //! Gathers a mapper's pairs into a batch. A row's pairs stay here until the row has ended, so a bad row leaves none.
 
+use partwise_base::counters::Counters;
 use partwise_engine::key::Keys;
-use partwise_io::counters::Counters;
 
 use crate::error::Boxed;
 use crate::route::Route;

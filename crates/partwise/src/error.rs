@@ -7,7 +7,7 @@ pub type Result<T = (), E = Box<dyn std::error::Error + Send + Sync>> = std::res
 
 /// Why a job failed. The output is as it was before the job.
 #[derive(Clone)]
-pub struct Error(pub(crate) partwise_io::Error);
+pub struct Error(pub(crate) partwise_base::Error);
 
 /// What a caller can do about an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ pub enum ErrorKind {
 impl Error {
     /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
-        use partwise_io::ErrorKind as Inner;
+        use partwise_base::ErrorKind as Inner;
         match self.0.kind() {
             Inner::Usage | Inner::NoColumn(_) => ErrorKind::Usage,
             Inner::Failed => ErrorKind::Failed,
@@ -55,7 +55,7 @@ pub(crate) type Boxed = Box<dyn std::error::Error + Send + Sync>;
 
 /// An error from the user's code with its causes. One of the engine's that passed through that code keeps its kind.
 #[cold]
-pub(crate) fn from_user(error: Boxed) -> partwise_io::Error {
+pub(crate) fn from_user(error: Boxed) -> partwise_base::Error {
     error.downcast().map_or_else(
         |error| {
             let mut message = error.to_string();
@@ -65,7 +65,7 @@ pub(crate) fn from_user(error: Boxed) -> partwise_io::Error {
                     message = format!("{message}: {cause}");
                 }
             }
-            partwise_io::Error::failed(message)
+            partwise_base::Error::failed(message)
         },
         |inner| *inner,
     )
@@ -73,11 +73,11 @@ pub(crate) fn from_user(error: Boxed) -> partwise_io::Error {
 
 /// Runs the user's code, and makes an error of a panic.
 #[inline]
-pub(crate) fn guard<T>(code: impl FnOnce() -> Result<T>) -> partwise_io::Result<T> {
+pub(crate) fn guard<T>(code: impl FnOnce() -> Result<T>) -> partwise_base::Result<T> {
     partwise_engine::catch(|| code().map_err(from_user))
 }
 
 /// The same error, with `place` before its message.
-pub(crate) fn at(place: impl fmt::Display, error: &partwise_io::Error) -> partwise_io::Error {
-    partwise_io::Error::new(error.kind(), format_args!("{place}: {error}"))
+pub(crate) fn at(place: impl fmt::Display, error: &partwise_base::Error) -> partwise_base::Error {
+    partwise_base::Error::new(error.kind(), format_args!("{place}: {error}"))
 }

@@ -1,7 +1,9 @@
 //! What a job says about its input.
 
-use partwise_io::input::{Column, Delimiter, Header, ReadOptions};
-use partwise_io::{Error, Format, encoding};
+use partwise_base::Error;
+use partwise_format::Format;
+use partwise_format::input::{Column, Delimiter, Header, ReadOptions};
+use partwise_store::encoding;
 
 /// How files are cut into rows: [`Csv`] or [`Lines`]. No other type can implement it.
 ///

@@ -8,12 +8,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use partwise_engine::{CopyRows, Destination, Flow, Parts, Plan, Settings, Shape, execute};
-use partwise_io::Format;
-use partwise_io::compress::Codec;
-use partwise_io::input::{self, Layout, Origin, ReadOptions, Reader, Source};
-use partwise_io::output::{Encoder, JobEntry, Part, Template};
-use partwise_io::store::Location;
+use partwise_format::Format;
+use partwise_format::input::{self, Layout, Origin, ReadOptions, Reader, Source};
 use partwise_launch::{BadRowArgs, RunArgs, exit_code, launch};
+use partwise_store::Location;
+use partwise_store::compress::Codec;
+use partwise_store::output::{Encoder, JobEntry, Part, Template};
 
 use crate::input::{Reading, translate_advice};
 use crate::map::MapSide;
@@ -151,7 +151,7 @@ pub(crate) struct Definition {
 
 impl Definition {
     /// Finds what the builder's types cannot rule out.
-    fn check(&self) -> partwise_io::Result {
+    fn check(&self) -> partwise_base::Result {
         let Plan { parts, flow, expected, .. } = &self.plan;
         let problem = match (parts, flow) {
             _ if parts.count() == Some(0) => "a job needs at least one part; for no reducers, call map_only",
@@ -165,10 +165,10 @@ impl Definition {
                     .map_or_else(|| self.names().map(drop).map_err(translate_advice), Err);
             }
         };
-        Err(partwise_io::Error::usage(problem))
+        Err(partwise_base::Error::usage(problem))
     }
 
-    fn names(&self) -> partwise_io::Result<Template> {
+    fn names(&self) -> partwise_base::Result<Template> {
         let numbered = if self.reduce.is_some() { "part-r-{part}" } else { "part-m-{part}" };
         let name = self.template.as_deref().unwrap_or(numbered);
         match self.codec.map(|codec| format!(".{}", codec.extension())) {
@@ -187,12 +187,12 @@ impl partwise_engine::Job for Definition {
         &self.reading.options
     }
 
-    fn shape(&self, first: Option<(&Source, &Layout)>) -> partwise_io::Result<Shape> {
+    fn shape(&self, first: Option<(&Source, &Layout)>) -> partwise_base::Result<Shape> {
         if let Some((source, _)) =
             first.filter(|(_, layout)| layout.format == Some(Format::Jsonl) && layout.slots.is_empty())
         {
             let problem = "is JSON Lines, so the job must name its keys in Csv::with_header";
-            return Err(partwise_io::Error::usage(format_args!("{} {problem}", source.name)));
+            return Err(partwise_base::Error::usage(format_args!("{} {problem}", source.name)));
         }
         let names = self.names()?;
         let parts = self.plan.parts.count().map_or("named".into(), |count| count.to_string());
@@ -217,7 +217,7 @@ impl partwise_engine::Job for Definition {
         self.map.describe_key(key)
     }
 
-    fn explain(&self, error: partwise_io::Error) -> partwise_io::Error {
+    fn explain(&self, error: partwise_base::Error) -> partwise_base::Error {
         translate_advice(error)
     }
 }

@@ -1,8 +1,8 @@
 //! Drives a mapper over blocks, a batch of pairs at a time, and ties each failure to its row.
 
+use partwise_base::{Error, ErrorKind, quoted};
 use partwise_engine::{BATCH, Collector};
-use partwise_io::input::{BadRow, Block, Reader};
-use partwise_io::{Error, ErrorKind, quoted};
+use partwise_format::input::{BadRow, Block, Reader};
 
 use crate::error::{Boxed, at, from_user, guard};
 use crate::route::Route;
@@ -112,7 +112,7 @@ struct Work<K: Key, V> {
 type Failure = (Error, Option<u32>);
 
 impl<K: Key, V: 'static> partwise_engine::Mapper for Task<'_, K, V> {
-    fn map(&mut self, block: &mut Block, out: &mut Collector) -> partwise_io::Result {
+    fn map(&mut self, block: &mut Block, out: &mut Collector) -> partwise_base::Result {
         let begin = || guard(|| Work::begin(self.mapping)).map_err(|error| at("in the mapper's setup", &error));
         let mut work = self.work.take().map_or_else(begin, Ok)?;
         let mut bad = std::mem::take(&mut block.bad);
@@ -132,7 +132,7 @@ impl<K: Key, V: 'static> partwise_engine::Mapper for Task<'_, K, V> {
         Ok(())
     }
 
-    fn finish(&mut self, out: &mut Collector) -> partwise_io::Result {
+    fn finish(&mut self, out: &mut Collector) -> partwise_base::Result {
         let Some(mut work) = self.work.take() else { return Ok(()) };
         work.clean_up(out).map_err(|error| at("in the mapper's cleanup", &error))?;
         out.counters.add(&work.emit.counters);
@@ -156,7 +156,7 @@ impl<K: Key, V: 'static> Work<K, V> {
         Ok(())
     }
 
-    fn clean_up(&mut self, out: &mut Collector) -> partwise_io::Result {
+    fn clean_up(&mut self, out: &mut Collector) -> partwise_base::Result {
         guard(|| self.mapper.cleanup(&mut self.emit))?;
         self.emit.refusal.take().map_or(Ok(()), |reason| Err(Error::failed(reason)))?;
         self.flush(None, out).map_err(|(error, _)| error)

@@ -6,8 +6,8 @@ use std::fmt::Write;
 use std::path::Path;
 
 use partwise_engine::{Destination, MaxBad, Settings, execute};
-use partwise_io::input::{Origin, Source};
-use partwise_io::store::Location;
+use partwise_format::input::{Origin, Source};
+use partwise_store::Location;
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@
 
 use std::fmt::{self, Write};
 
-use partwise_io::counters::Counters;
+use partwise_base::counters::Counters;
 
 use crate::Result;
 
@@ -15,10 +15,10 @@ pub struct Output<'a> {
     pub(crate) counters: Counters,
     drain: Option<&'a Drain<'a>>,
     /// Why the text could not be drained. It fails the job even if the job's code drops the error.
-    failure: Option<partwise_io::Error>,
+    failure: Option<partwise_base::Error>,
 }
 
-pub(crate) type Drain<'a> = dyn Fn(&str) -> partwise_io::Result + 'a;
+pub(crate) type Drain<'a> = dyn Fn(&str) -> partwise_base::Result + 'a;
 
 /// Enough that draining costs nothing beside formatting, and little beside any memory limit.
 const DRAIN_BYTES: usize = 16 << 10;
@@ -51,7 +51,7 @@ impl<'a> Output<'a> {
 
     /// Follows each call of the job's code.
     #[inline]
-    pub(crate) fn end_call(&mut self) -> partwise_io::Result {
+    pub(crate) fn end_call(&mut self) -> partwise_base::Result {
         if self.text.as_bytes().last().is_some_and(|&last| last != b'\n') {
             self.text.push('\n');
         }
@@ -60,14 +60,14 @@ impl<'a> Output<'a> {
 
     /// The last character stays, to tell whether a line is open.
     #[inline]
-    fn drain_if_due(&mut self) -> partwise_io::Result {
+    fn drain_if_due(&mut self) -> partwise_base::Result {
         if self.text.len() < DRAIN_BYTES {
             return Ok(());
         }
         self.drain_to(self.text.floor_char_boundary(self.text.len() - 1))
     }
 
-    pub(crate) fn drain_to(&mut self, end: usize) -> partwise_io::Result {
+    pub(crate) fn drain_to(&mut self, end: usize) -> partwise_base::Result {
         if let Some(drain) = self.drain {
             self.failure = self.failure.take().or_else(|| drain(&self.text[..end]).err());
             self.text.drain(..end);

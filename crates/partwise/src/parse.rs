@@ -10,7 +10,7 @@ use std::str::FromStr;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
-use partwise_io::time::{TimeProblem, Written};
+use partwise_base::time::{TimeProblem, Written};
 
 /// The value of `bytes[field]`, if it is spelled in the commonest way for its type. Its plain twin is [`plainly`].
 #[inline(always)]

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use partwise_base::{Error, ErrorKind, quoted};
 use partwise_engine::{Merge, Parts, RowWriter};
-use partwise_io::{Error, ErrorKind, quoted};
 
 use crate::combine::Fold;
 use crate::error::{at, guard};
@@ -95,10 +95,10 @@ impl<K: Key, V: Value, R: Reducer<K, V> + Clone> ReduceSide for Reducing<K, V, R
 impl<K: Key, V: Value, R: Reducer<K, V> + Clone> partwise_engine::Reducer for &Reducing<K, V, R> {
     fn reduce(
         &mut self,
-        part: &partwise_io::output::Part,
+        part: &partwise_store::output::Part,
         pairs: &mut Merge,
         rows: &mut RowWriter,
-    ) -> partwise_io::Result {
+    ) -> partwise_base::Result {
         let (part, rows) = (Part::new(part), RefCell::new(rows));
         let drain = |text: &str| {
             rows.borrow_mut().push(text.as_bytes(), memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64)
@@ -170,7 +170,7 @@ struct Group<'a, 'm, 'w, V> {
 impl<V: Value> Group<'_, '_, '_, V> {
     /// A reducer may read for long and write nothing, so this is where it learns of an interrupt.
     #[inline(always)]
-    fn advance(&mut self) -> partwise_io::Result {
+    fn advance(&mut self) -> partwise_base::Result {
         self.read = self.read.wrapping_add(1);
         if self.read.is_multiple_of(4096) {
             self.rows.borrow().check_interrupt()?;
@@ -181,7 +181,7 @@ impl<V: Value> Group<'_, '_, '_, V> {
     }
 
     #[inline]
-    fn skip_rest(&mut self) -> partwise_io::Result {
+    fn skip_rest(&mut self) -> partwise_base::Result {
         self.failure.clone().map_or(Ok(()), Err)?;
         while self.has_next {
             self.advance()?;

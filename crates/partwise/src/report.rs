@@ -56,7 +56,7 @@ pub struct Trial {
 impl Report {
     pub(crate) fn new(report: partwise_engine::Report, notes: Vec<String>) -> Self {
         let partwise_engine::Report { counters, files, spilled_bytes, .. } = report;
-        let partwise_io::counters::Counters { read, used, filtered, skipped, rejected, written, user, .. } = counters;
+        let partwise_base::counters::Counters { read, used, filtered, skipped, rejected, written, user, .. } = counters;
         let files = files
             .into_iter()
             .map(|file| PartFile { part: Part::new(&file.part), path: file.path, rows: file.rows, bytes: file.bytes })

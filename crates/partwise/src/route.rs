@@ -27,9 +27,9 @@ pub enum Part {
 }
 
 impl Part {
-    pub(crate) fn new(part: &partwise_io::output::Part) -> Self {
+    pub(crate) fn new(part: &partwise_store::output::Part) -> Self {
         match part {
-            partwise_io::output::Part::Number(number) => Self::Number(*number as usize),
+            partwise_store::output::Part::Number(number) => Self::Number(*number as usize),
             named => Self::Name(named.to_string()),
         }
     }

@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
-use partwise_io::input::{self, Block, Reader, same_name};
-use partwise_io::{Error, quoted};
+use partwise_base::{Error, quoted};
+use partwise_format::input::{self, Block, Reader, same_name};
 
 use crate::error::Boxed;
 use crate::{Result, parse};

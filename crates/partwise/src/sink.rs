@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use partwise_base::Error;
 use partwise_engine::key::Keys;
 use partwise_engine::{Collector, Pair};
-use partwise_io::Error;
-use partwise_io::input::Block;
+use partwise_format::input::Block;
 
 use crate::emit::Batch;
 use crate::{Key, Output, Result, Value, value};

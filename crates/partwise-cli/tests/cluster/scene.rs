@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use partwise_io::store::{Entry, Location};
+use partwise_store::{Entry, Location};
 use tempfile::TempDir;
 
 use crate::inputs::SPLIT_BYTES;

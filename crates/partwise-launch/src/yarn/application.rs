@@ -10,8 +10,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use partwise_io::store::Location;
-use partwise_io::{Error, Result, Watch};
+use partwise_base::{Error, Result, Watch};
+use partwise_store::Location;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::bundle::SCRIPT;

@@ -7,8 +7,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use partwise_io::store::Location;
-use partwise_io::{Error, Result, Watch};
+use partwise_base::{Error, Result, Watch};
+use partwise_store::Location;
 
 use super::order::{Order, write_json};
 use super::transfer::store;

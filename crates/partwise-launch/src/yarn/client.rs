@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use partwise_base::{Error, ErrorKind, Result, Watch};
 use partwise_engine::{Delivery, Destination, Flow, Job, Parts, Plan, Report, Settings, check_json_keys, open_reader};
-use partwise_io::input::{Origin, Source};
-use partwise_io::output::{Output, Staged};
-use partwise_io::store::Location;
-use partwise_io::{Error, ErrorKind, Result, Watch};
+use partwise_format::input::{Origin, Source};
+use partwise_store::Location;
+use partwise_store::output::{Output, Staged};
 
 use super::application::Mapred;
 use super::gather::Gathered;

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, BufRead, Write};
 
+use partwise_base::counters::Counters;
+use partwise_base::{Result, Watch};
 use partwise_engine::{FirstBad, Reject, Skew};
-use partwise_io::counters::Counters;
-use partwise_io::output::Staged;
-use partwise_io::store::Location;
-use partwise_io::{Result, Watch};
+use partwise_store::Location;
+use partwise_store::output::Staged;
 
 use super::order::{Assignment, Receipt, Task, read_json};
 use super::transfer::{TRANSFERS_AT_ONCE, each_in_parallel};

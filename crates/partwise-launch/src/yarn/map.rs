@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
+use partwise_base::Result;
 use partwise_engine::{Job, Mapped, Settings, Share, Shuffle, map_input, open_reader};
-use partwise_io::Result;
-use partwise_io::output::Part;
-use partwise_io::store::Location;
+use partwise_store::Location;
+use partwise_store::output::Part;
 
 use super::order::{Assignment, Input, Order, Receipt, Task, write_json};
 use super::wire::Sender;

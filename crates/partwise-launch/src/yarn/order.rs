@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use partwise_base::counters::Counters;
+use partwise_base::{Error, ErrorKind, Result};
 use partwise_engine::{FirstBad, Plan, Skew};
-use partwise_io::counters::Counters;
-use partwise_io::input::{Origin, Source};
-use partwise_io::output::Staged;
-use partwise_io::store::{Entry, Location};
-use partwise_io::{Error, ErrorKind, Result};
+use partwise_format::input::{Origin, Source};
+use partwise_store::output::Staged;
+use partwise_store::{Entry, Location};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! The user's `-D` properties: those that the client reads, and those that go to Hadoop.
 
-use partwise_io::{Error, Result, quoted};
+use partwise_base::{Error, Result, quoted};
 
 use super::wire::MOST_REDUCERS;
 use crate::parse_size;

@@ -2,10 +2,10 @@
 
 use std::io::{Read, Seek};
 
+use partwise_base::{Error, Result};
 use partwise_engine::{Job, Reduction, Settings, Share, Shuffle, open_reader, reduce_runs};
-use partwise_io::output::{Encoder, PartFiles, Sink};
-use partwise_io::store::Location;
-use partwise_io::{Error, Result};
+use partwise_store::Location;
+use partwise_store::output::{Encoder, PartFiles, Sink};
 
 use super::order::{Input, Order, Receipt, Task, write_json};
 use super::transfer::store;

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
+use partwise_base::{Result, Watch};
 use partwise_engine::{Collector, Job, Settings, Shuffle, catch};
-use partwise_io::input::{Block, Pace, ReadOptions, Reader, Source};
-use partwise_io::{Result, Watch};
+use partwise_format::input::{Block, Pace, ReadOptions, Reader, Source};
 
 use super::transfer::each_in_parallel;
 

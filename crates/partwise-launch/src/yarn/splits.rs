@@ -1,7 +1,7 @@
 //! Shares the input out among map tasks, in input order.
 
-use partwise_io::input::Source;
-use partwise_io::{Error, Result};
+use partwise_base::{Error, Result};
+use partwise_format::input::Source;
 
 use super::order::{Assignment, Input};
 

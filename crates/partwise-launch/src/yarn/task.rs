@@ -6,9 +6,9 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
+use partwise_base::{Error, Result};
 use partwise_engine::{Job, Settings, catch};
-use partwise_io::store::Location;
-use partwise_io::{Error, Result};
+use partwise_store::Location;
 
 use super::bundle::{ORDER, PAIRS_OUT};
 use super::map::map;

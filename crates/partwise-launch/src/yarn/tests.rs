@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use partwise_base::Result;
 use partwise_engine::{
     Collector, CopyRows, Destination, Flow, Job, Mapper, MaxBad, Parts, Plan, Reducer, Report, Settings, Shape,
     execute, hash, key,
 };
-use partwise_io::Result;
-use partwise_io::compress::Codec;
-use partwise_io::input::{self, Block, Column, Header, Layout, ReadOptions, Reader, Source};
-use partwise_io::output::{Encoder, Template};
-use partwise_io::store::Location;
+use partwise_format::input::{self, Block, Column, Header, Layout, ReadOptions, Reader, Source};
+use partwise_store::Location;
+use partwise_store::compress::Codec;
+use partwise_store::output::{Encoder, Template};
 
 use super::client::Client;
 use super::map::map;

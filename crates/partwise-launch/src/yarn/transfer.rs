@@ -3,9 +3,9 @@
 use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use partwise_base::{Error, Result, Watch};
 use partwise_engine::in_parallel;
-use partwise_io::store::Location;
-use partwise_io::{Error, Result, Watch};
+use partwise_store::Location;
 
 /// These threads mostly wait for servers.
 pub const TRANSFERS_AT_ONCE: usize = 8;

@@ -6,8 +6,8 @@
 
 use std::io::{self, Read, Write};
 
+use partwise_base::{Error, Result};
 use partwise_engine::{Pair, Shuffle};
-use partwise_io::{Error, Result};
 
 /// As many as there are tokens.
 pub const MOST_REDUCERS: u32 = 31u32.pow(4);

@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use partwise_io::output::{Output, Replace, Target};
-use partwise_io::store::Location;
-use partwise_io::{Error, Result};
+use partwise_base::{Error, Result};
+use partwise_store::Location;
+use partwise_store::output::{Output, Replace, Target};
 
 use super::properties::WORK_FOLDER;
 
@@ -40,7 +40,7 @@ impl Work {
     pub fn inside(above: &Location) -> Result<Self> {
         let (location, job) = (above.join("partwise"), Default::default());
         let staging =
-            Output::begin(Target { location, names: None, replace: Replace::Never, sync: false, job, table: None })?;
+            Output::begin(Target { location, names: None, replace: Replace::Never, sync: false, job, convert: None })?;
         let folder = staging.folder().join("work");
         // It gets copies of files that others may not be allowed to read.
         if let Some(remote) = folder.store.remote() {

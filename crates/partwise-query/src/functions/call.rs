@@ -1,6 +1,6 @@
 //! A call being bound: what a function's entry in the table works with.
 
-use partwise_io::Result;
+use partwise_base::Result;
 
 use crate::builder::{Builder, Type, Typed};
 use crate::kernel::Kernel;

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use partwise_io::Result;
+use partwise_base::Result;
 
 use super::Call;
 use crate::builder::{Type, Typed};

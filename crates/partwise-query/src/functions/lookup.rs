@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::path::Path;
 
-use partwise_io::encoding::Encoding;
-use partwise_io::input::{self, Block, Column, Delimiter, Pace, ReadOptions, Reader};
-use partwise_io::store::Location;
-use partwise_io::{Error, Result, quoted};
+use partwise_base::{Error, Result, quoted};
+use partwise_format::input::{self, Block, Column, Delimiter, Pace, ReadOptions, Reader};
+use partwise_store::Location;
+use partwise_store::encoding::Encoding;
 
 use super::Call;
 use crate::builder::{Type, Typed};

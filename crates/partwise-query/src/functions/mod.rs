@@ -13,7 +13,7 @@ use std::fmt::Write;
 pub use call::Call;
 pub use logic::coalesce;
 pub use number::{arithmetic, checked, trimmed};
-use partwise_io::Result;
+use partwise_base::Result;
 pub use route::{hashed_part, numbered_part};
 
 use crate::builder::{Type, Typed};

@@ -1,6 +1,6 @@
 //! Arithmetic. Each operation tries short numbers first, and otherwise goes through [`Decimal`].
 
-use partwise_io::Result;
+use partwise_base::Result;
 
 use super::Call;
 use crate::builder::{Type, Typed};

@@ -1,7 +1,7 @@
 //! Functions that choose a part.
 
+use partwise_base::Result;
 use partwise_engine::{ShortPrefixes, hash};
-use partwise_io::Result;
 
 use super::Call;
 use crate::builder::{Type, Typed};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use memchr::memmem;
-use partwise_io::Result;
+use partwise_base::Result;
 use regex::bytes::Regex;
 
 use super::Call;

@@ -1,6 +1,6 @@
 //! Functions of times.
 
-use partwise_io::Result;
+use partwise_base::Result;
 
 use super::Call;
 use crate::builder::{Type, Typed};

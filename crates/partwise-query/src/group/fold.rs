@@ -4,8 +4,8 @@
 use std::cmp::Ordering;
 
 use ethnum::I256;
+use partwise_base::{Error, Result};
 use partwise_engine::cache;
-use partwise_io::{Error, Result};
 
 use crate::value::{Cell, Decimal, Heap, Kind, Time, Value};
 

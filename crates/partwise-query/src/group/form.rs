@@ -1,8 +1,9 @@
 //! How a computed row becomes text.
 
+use partwise_base::quoted;
 use partwise_engine::key::append;
-use partwise_io::output::Part;
-use partwise_io::{Format, quoted};
+use partwise_format::Format;
+use partwise_store::output::Part;
 
 use crate::value::{Cell, Heap, Kind};
 

@@ -3,10 +3,10 @@
 //! A group's folds are the value of its own key. Each value of a list follows, under that key, the list's index, and
 //! whatever tells the value from the others.
 
+use partwise_base::Result;
 use partwise_engine::key::Keys;
 use partwise_engine::{BATCH, Collector, Mapper, Pair, Table, cache};
-use partwise_io::Result;
-use partwise_io::input::Block;
+use partwise_format::input::Block;
 
 use super::Group;
 use super::scope::List;

@@ -11,12 +11,13 @@ mod totals;
 use std::collections::BTreeSet;
 use std::sync::{Mutex, Weak};
 
+use partwise_base::counters::Mark;
+use partwise_base::{Error, Result, Watch};
 use partwise_engine::{Flow, Job, Mapper, Parts, Plan, Reducer, Shape};
-use partwise_io::counters::Mark;
-use partwise_io::input::{Layout, ReadOptions, Reader, Source};
-use partwise_io::output::{Encoder, JobEntry};
-use partwise_io::table::{ColumnType, Schema, TableSpec};
-use partwise_io::{Error, Format, Result, Watch};
+use partwise_format::Format;
+use partwise_format::input::{Layout, ReadOptions, Reader, Source};
+use partwise_format::table::{ColumnType, Schema, TableSpec};
+use partwise_store::output::{Encoder, JobEntry};
 
 use self::fold::States;
 use self::form::{Form, Style};

@@ -1,9 +1,9 @@
 //! The reduce side of `group`: gathers a batch of whole groups, computes their output, and writes their rows.
 
+use partwise_base::{Error, Result, quoted};
 use partwise_engine::key::{Keys, append, same};
 use partwise_engine::{BATCH, Merge, Pair, Parts, Reducer, RowWriter};
-use partwise_io::output::Part;
-use partwise_io::{Error, Result, quoted};
+use partwise_store::output::Part;
 
 use super::Group;
 use super::fold::States;

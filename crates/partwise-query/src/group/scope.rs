@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use partwise_io::input::same_name;
-use partwise_io::{Result, closest};
+use partwise_base::{Result, closest};
+use partwise_format::input::same_name;
 
 use super::fold::Fold;
 use crate::bind::{Columns, Scope, bind, function};

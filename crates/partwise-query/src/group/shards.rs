@@ -8,9 +8,9 @@ use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::fast::RandomState;
+use partwise_base::{Result, lock};
 use partwise_engine::key::{Keys, append};
 use partwise_engine::{BATCH, Collector};
-use partwise_io::{Result, lock};
 
 use super::Group;
 use super::totals::Totals;

@@ -1,8 +1,8 @@
 //! A table of groups with their states.
 
+use partwise_base::Result;
 use partwise_engine::key::Keys;
 use partwise_engine::{Collector, Table};
-use partwise_io::Result;
 
 use super::fold::States;
 use crate::value::{Cell, Heap};

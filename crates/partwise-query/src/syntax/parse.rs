@@ -1,7 +1,7 @@
 //! Parses SQL's expressions by precedence. No tree is deeper than a limit, so all that walk one may recurse.
 
-use partwise_io::Result;
-use partwise_io::input::same_name;
+use partwise_base::Result;
+use partwise_format::input::same_name;
 
 use super::Span;
 use super::token::{Token, tokens};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use partwise_io::{Error, ErrorKind};
+use partwise_base::{Error, ErrorKind};
 
 #[derive(Clone, Debug)]
 pub struct Span {

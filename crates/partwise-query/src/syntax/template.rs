@@ -1,6 +1,6 @@
 //! The template of `--line`: text, with expressions in braces.
 
-use partwise_io::Result;
+use partwise_base::Result;
 
 use super::{Expr, Span, parse_one};
 
@@ -24,7 +24,7 @@ pub fn parse_template(whole: &Span, names: &[&str]) -> Result<Vec<Piece>> {
                     || whole.at(at..at + 1).mistake("this brace has no partner; to print one, write it twice");
                 let len = hole_len(rest).filter(|_| first == '{').ok_or_else(unpaired)?;
                 let inside = whole.at(at + 1..at + len - 1);
-                let is_name = names.iter().any(|name| partwise_io::input::same_name(name, inside.text()));
+                let is_name = names.iter().any(|name| partwise_format::input::same_name(name, inside.text()));
                 (Piece::Hole(if is_name { Expr::column(inside) } else { parse_one(&inside)? }), len)
             }
             None => (Piece::Text(first.into()), first.len_utf8()),

@@ -1,6 +1,6 @@
 //! Cuts an expression into tokens.
 
-use partwise_io::Result;
+use partwise_base::Result;
 
 use super::Span;
 

@@ -112,7 +112,7 @@ impl NumberStyle {
             _ if text.contains(':') && text.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte)) => {
                 "is not a number; duration(x) reads it as seconds"
             }
-            _ if partwise_io::time::Written::parse(text.as_bytes()).is_ok() => {
+            _ if partwise_base::time::Written::parse(text.as_bytes()).is_ok() => {
                 "is not a number; time(x) reads it as a time"
             }
             _ if text.bytes().any(|byte| byte.is_ascii_digit()) => "is not a number",

@@ -6,8 +6,8 @@ use jiff::civil::DateTime;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
-use partwise_io::time::{TimeProblem, Written, date_from_days};
-use partwise_io::{Error, Result, closest};
+use partwise_base::time::{TimeProblem, Written, date_from_days};
+use partwise_base::{Error, Result, closest};
 
 use super::cell::{Cell, Heap, Problem};
 

@@ -8,7 +8,7 @@ mod survey;
 use std::any::type_name;
 use std::fmt::Display;
 
-use partwise_io::{Error, Result};
+use partwise_base::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -1,0 +1,11 @@
+//! What every other crate shares: the error type, a job's counters and progress, and the calendar.
+
+pub mod counters;
+mod error;
+mod remedy;
+pub mod time;
+mod watch;
+
+pub use error::{Error, ErrorKind, Result, closest, quoted};
+pub use remedy::Remedy;
+pub use watch::{Watch, lock};

@@ -1,0 +1,148 @@
+//! A block: whole rows of one source, split into fields that are ranges of its bytes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use partwise_base::Error;
+
+use super::Layout;
+
+/// Its buffers serve block after block.
+#[derive(Default)]
+pub struct Block {
+    /// Valid UTF-8 from the first row on. A job may add its own text at the end.
+    pub bytes: Vec<u8>,
+    /// The rows to process, in order.
+    pub rows: Vec<Row>,
+    /// The rows set aside, by the reader and then by the job.
+    pub bad: Vec<BadRow>,
+    pub skipped: u64,
+    /// What ends the job after these rows.
+    pub fault: Option<Error>,
+    pub layout: Arc<Layout>,
+    /// Which of the job's columns some row of JSON Lines had.
+    pub json_keys: Vec<bool>,
+    /// Its index among the reader's sources.
+    pub source: usize,
+    /// The position of its source's line 0.
+    pub(super) base: u64,
+    pub first_line: u64,
+    /// Counts blocks from 0 in the order that they were handed out.
+    pub sequence: u64,
+    /// Where each field starts. A field ends one byte before the next entry.
+    pub(super) starts: Vec<u32>,
+    /// Whether a field that starts with a quote is still wrapped in its quotes.
+    pub(super) quoted: bool,
+    pub(super) breaks: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Row {
+    pub(super) start: u32,
+    /// Past the line end.
+    pub(super) end: u32,
+    /// Lines since the block's first.
+    pub(super) line: u32,
+    /// Its first field's index in `starts`.
+    pub(super) first: u32,
+    pub(super) width: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct BadRow {
+    pub row: Row,
+    pub reason: String,
+}
+
+impl Row {
+    /// Its bytes as they were read, with the line end.
+    #[inline]
+    pub fn span(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    #[inline]
+    pub fn width(self) -> usize {
+        self.width as usize
+    }
+}
+
+impl Block {
+    /// The field at `slot`, counted from 0 or back from -1, without its quotes; `None` if the row is too short.
+    #[inline]
+    pub fn field(&self, row: Row, slot: isize) -> Option<Range<usize>> {
+        self.find_field(row, slot, self.quoted)
+    }
+
+    #[inline(always)]
+    fn find_field(&self, row: Row, slot: isize, quoted: bool) -> Option<Range<usize>> {
+        let index = if slot < 0 { slot + row.width as isize } else { slot } as usize;
+        if index >= row.width as usize {
+            return None;
+        }
+        let at = row.first as usize + index;
+        let bounds = &self.starts[at..at + 2];
+        let (start, end) = (bounds[0] as usize, bounds[1] as usize - 1);
+        let wrapped = usize::from(quoted && self.bytes[start] == b'"');
+        Some(start + wrapped..end - wrapped)
+    }
+
+    /// Fills `out` from the field at `slot` of each of `rows`. A row that is too short gives an empty range.
+    #[inline(never)]
+    pub fn column<T>(&self, rows: &[Row], slot: isize, out: &mut [T], make: impl Fn(Range<usize>) -> T) {
+        // The same loop three times, so that each is compiled without these tests.
+        match (self.quoted, slot) {
+            (false, 0..) => self.fill_column(rows, slot, false, out, make),
+            (false, ..0) => self.fill_column(rows, slot, false, out, make),
+            (true, _) => self.fill_column(rows, slot, true, out, make),
+        }
+    }
+
+    #[inline(always)]
+    fn fill_column<T>(&self, rows: &[Row], slot: isize, quoted: bool, out: &mut [T], make: impl Fn(Range<usize>) -> T) {
+        for (&row, out) in rows.iter().zip(out) {
+            *out = make(self.find_field(row, slot, quoted).unwrap_or_default());
+        }
+    }
+
+    pub fn fields(&self, row: Row) -> impl Iterator<Item = &[u8]> {
+        (0..row.width as isize).filter_map(move |slot| self.field(row, slot)).map(|field| &self.bytes[field])
+    }
+
+    /// The row without its line end.
+    pub fn text(&self, row: Row) -> &[u8] {
+        let text = &self.bytes[row.span()];
+        let text = text.strip_suffix(b"\n").unwrap_or(text);
+        text.strip_suffix(b"\r").unwrap_or(text)
+    }
+
+    /// The row's line in its source, from 1; in a split, counted from the split's start.
+    #[inline]
+    pub fn line(&self, row: Row) -> u64 {
+        self.first_line + u64::from(row.line)
+    }
+
+    /// A number that orders the row among all the job's rows, on any back end.
+    #[inline]
+    pub fn position(&self, row: Row) -> u64 {
+        self.base + self.line(row)
+    }
+
+    pub fn reject(&mut self, row: Row, reason: String) {
+        self.bad.push(BadRow { row, reason });
+    }
+
+    /// Adds a field that is not a plain range of the row, at the end of the bytes. The last of a row's is followed
+    /// by [`Self::end_fields`].
+    pub(super) fn push_field(&mut self, field: &[u8]) {
+        self.starts.push(self.bytes.len() as u32);
+        let wrap: &[u8] = if self.quoted && field.starts_with(b"\"") { b"\"" } else { b"" };
+        for piece in [wrap, field, wrap, b"\n"] {
+            self.bytes.extend_from_slice(piece);
+        }
+    }
+
+    pub(super) fn end_fields(&mut self) {
+        self.starts.push(self.bytes.len() as u32);
+    }
+}

@@ -1,0 +1,122 @@
+//! The options of `group`, `split` and `sort`, as the user gives them. Their comments are the help.
+
+mod input;
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use partwise_format::Format;
+use partwise_store::compress::Codec;
+
+pub use input::InputArgs;
+
+const JOB: &str = "Job";
+const PARTS: &str = "Parts";
+const OUTPUT: &str = "Output";
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct GroupArgs {
+    /// The key: expressions, each perhaps with `as NAME`
+    #[arg(long, value_name = "EXPRS", allow_hyphen_values = true, help_heading = JOB)]
+    pub by: Vec<String>,
+    /// The aggregates, such as 'count(*) as n, sum(kwh)'
+    #[arg(long, value_name = "AGGS", allow_hyphen_values = true, help_heading = JOB)]
+    pub agg: Vec<String>,
+    /// Keep the groups for which this holds; it sees the output's names
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true, help_heading = JOB)]
+    pub having: Option<String>,
+    #[command(flatten)]
+    pub order: OrderArgs,
+    #[command(flatten)]
+    pub common: CommonArgs,
+    /// The files' format [default: by the extension of -o or --name; else Hadoop's text for numbered parts, and csv]
+    #[arg(long, value_parser = formats(), help_heading = OUTPUT)]
+    pub format: Option<Format>,
+    /// Lay each row out freely, such as '{pile}\t{kwh} kWh'
+    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true, conflicts_with = "format", help_heading = OUTPUT)]
+    pub line: Option<String>,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct SplitArgs {
+    /// With --parts: split by Hadoop's hash of these expressions
+    #[arg(long, value_name = "EXPRS", allow_hyphen_values = true, conflicts_with = "route", help_heading = JOB)]
+    pub by: Vec<String>,
+    #[command(flatten)]
+    pub common: CommonArgs,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct SortArgs {
+    #[command(flatten)]
+    pub order: OrderArgs,
+    #[command(flatten)]
+    pub common: CommonArgs,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct OrderArgs {
+    /// Order the rows of each part by these; `desc` after one reverses it
+    #[arg(long, value_name = "EXPRS", allow_hyphen_values = true, help_heading = JOB)]
+    pub order_by: Vec<String>,
+    /// Keep only the first N rows of each part
+    #[arg(long, value_name = "N", help_heading = JOB)]
+    pub top: Option<NonZeroU64>,
+    /// With --parts: cut balanced ranges, so that the files in order are one sorted whole
+    #[arg(long, conflicts_with = "route", help_heading = PARTS)]
+    pub ranges: bool,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct CommonArgs {
+    /// Files, folders, globs, hdfs:// or s3:// addresses [default: stdin]
+    #[arg(value_name = "INPUT")]
+    pub input: Vec<PathBuf>,
+    /// Use only the rows for which this holds
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true, help_heading = JOB)]
+    pub filter: Option<String>,
+    /// Write N numbered parts, part-r-00000 and so on
+    #[arg(long, value_name = "N", help_heading = PARTS)]
+    pub parts: Option<NonZeroU32>,
+    /// Each row's part: with --parts a number from 0 to N-1; without, a name
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true, help_heading = PARTS)]
+    pub route: Option<String>,
+    /// Each part's path in the folder, such as 'month={part}/data.csv' [default: {part}.csv]
+    #[arg(long, value_name = "PATH", help_heading = PARTS)]
+    pub name: Option<String>,
+    /// Named parts that get a file even if they have no rows
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', allow_hyphen_values = true, help_heading = PARTS)]
+    pub expect: Vec<String>,
+    /// The file to write, or the folder if there are parts [default: stdout]
+    #[arg(short, long, value_name = "PATH", help_heading = OUTPUT)]
+    pub output: Option<PathBuf>,
+    /// Compress each file [default: by the extension of -o or --name]
+    #[arg(long, value_name = "CODEC", value_parser = codecs(), help_heading = OUTPUT)]
+    pub compress: Option<Codec>,
+    #[command(flatten)]
+    pub reading: InputArgs,
+    /// What the paths of lookup tables are relative to.
+    #[arg(skip)]
+    pub folder: PathBuf,
+    /// The file that these options came from.
+    #[arg(skip)]
+    pub job_file: Option<PathBuf>,
+    /// Whether stdout is a terminal.
+    #[arg(skip)]
+    pub has_terminal: bool,
+}
+
+fn formats() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(["csv", "tsv", "jsonl", "parquet", "xlsx"]).try_map(|name| name.parse())
+}
+
+fn codecs() -> impl TypedValueParser<Value = Codec> {
+    PossibleValuesParser::new(["gzip", "zstd"]).map(|name| if name == "gzip" { Codec::Gzip } else { Codec::Zstd })
+}

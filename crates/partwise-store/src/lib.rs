@@ -1,0 +1,20 @@
+//! Where bytes live: the local disk, HDFS and S3, compression, and the commit of an output.
+//!
+//! A module imports only those to its left: `store < local, hdfs, s3 < location < compress, encoding < output`.
+
+pub mod compress;
+pub mod encoding;
+#[cfg(feature = "hdfs")]
+mod hdfs;
+mod local;
+mod location;
+#[cfg(any(feature = "hdfs", feature = "s3"))]
+mod network;
+pub mod output;
+#[cfg(feature = "s3")]
+mod s3;
+mod store;
+
+pub use local::Local;
+pub use location::{Location, Sequential};
+pub use store::{Disk, Entry, ReadAt, Remote, Store, Upload};

@@ -1,0 +1,172 @@
+//! Decides whether an output may be written, and commits it: the old one stands until the new one is whole.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use partwise_base::counters::Counters;
+use partwise_base::{Error, Result, Watch};
+
+use super::manifest::Manifest;
+use super::staging::{self, NewFolder, Staging};
+use super::{FileEntry, JobEntry, MANIFEST, Part, SUCCESS, Sink, Staged, Template};
+use crate::{Entry, Location};
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub location: Location,
+    /// The names of the parts, if the output is a folder. Otherwise it is the file of the only part.
+    pub names: Option<Template>,
+    pub replace: Replace,
+    pub sync: bool,
+    pub job: JobEntry,
+    /// Set if the staged text is to become Parquet or xlsx.
+    pub convert: Option<Arc<dyn Convert>>,
+}
+
+/// Turns staged parts into files of a format that cannot be written a few rows at a time.
+pub trait Convert: std::fmt::Debug + Send + Sync {
+    /// `parts` lie in `folder`. Afterwards they describe the converted files.
+    fn convert(&self, folder: &Location, parts: &mut [Staged], watch: &Watch) -> Result;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Replace {
+    #[default]
+    Never,
+    Overwrite,
+    Update,
+}
+
+/// An output being written. Dropping it removes all that was staged.
+pub struct Output {
+    target: Target,
+    staging: Box<dyn Staging>,
+}
+
+/// What a finished job hands over.
+pub struct Commit<'a> {
+    pub parts: Vec<Staged>,
+    /// Further staged files, each with its path in the folder.
+    pub extras: Vec<(Location, String)>,
+    pub counters: &'a Counters,
+}
+
+impl Target {
+    /// Refuses an output that must not be replaced, without touching anything.
+    pub fn check(&self, inputs: &[Location]) -> Result {
+        if self.old_manifest().is_ok() && self.location.stat()?.is_none() {
+            return Ok(());
+        }
+        if self.replace != Replace::Never {
+            let output = self.location.resolved()?;
+            for input in inputs {
+                if input.resolved()?.within(&output).is_some() {
+                    return Err(Error::failed(format_args!(
+                        "cannot replace {}: that would destroy the input {input}",
+                        self.location
+                    )));
+                }
+            }
+        }
+        self.old_manifest().map(drop)
+    }
+
+    /// Checks what stands in the output's place, and returns the manifest that an update builds on.
+    fn old_manifest(&self) -> Result<Option<Manifest>> {
+        let output = &self.location;
+        if self.replace == Replace::Update && self.names.is_none() {
+            return Err(Error::usage("--update needs a folder of parts; to replace one file, pass --overwrite"));
+        }
+        let Some(entry) = output.stat()? else { return Ok(None) };
+        let has = |name| output.join(name).stat().map(|entry| entry.is_some());
+        let problem = match (entry, self.replace) {
+            (Entry::Other, _) => "exists and is neither a file nor a folder",
+            (_, Replace::Never) if self.names.is_none() => "already exists; to replace it, pass --overwrite",
+            (_, Replace::Never) => {
+                "already exists; pass --overwrite to replace it, or --update to replace only the parts with new rows"
+            }
+            (Entry::File { .. }, Replace::Overwrite) => return Ok(None),
+            (Entry::File { .. }, Replace::Update) => "is a file, so it cannot be updated",
+            (Entry::Folder, Replace::Overwrite) if has(SUCCESS)? => return Ok(None),
+            (Entry::Folder, Replace::Update) if has(SUCCESS)? => {
+                let manifest = Manifest::read(output)?;
+                manifest.check_job(&self.job, output)?;
+                return Ok(Some(manifest));
+            }
+            // Without an atomic exchange, a commit that was killed leaves its manifest and no marker.
+            (Entry::Folder, Replace::Overwrite) if !output.is_local() && has(MANIFEST)? => return Ok(None),
+            (Entry::Folder, _) if output.list()?.is_empty() => return Ok(None),
+            (Entry::Folder, _) => {
+                "is not empty and has no _SUCCESS, so it may not be a job's whole output; it is left alone"
+            }
+        };
+        Err(Error::failed(format_args!("{output} {problem}")))
+    }
+}
+
+impl Output {
+    /// Call [`Target::check`] first.
+    pub fn begin(target: Target) -> Result<Self> {
+        Ok(Self { staging: staging::begin(&target.location, target.sync)?, target })
+    }
+
+    /// The hidden folder for staged files.
+    pub fn folder(&self) -> &Location {
+        self.staging.folder()
+    }
+
+    /// Stages parts under names that start with `stem`.
+    pub fn sink(&self, stem: &str) -> Sink {
+        Sink::Folder { folder: self.folder().clone(), stem: stem.into(), output: self.target.location.to_string() }
+    }
+
+    /// Returns the files of the output as it now stands.
+    pub fn commit(mut self, commit: Commit, watch: &Watch) -> Result<Vec<FileEntry>> {
+        let Commit { mut parts, mut extras, counters } = commit;
+        if let Some(format) = &self.target.convert {
+            format.convert(self.folder(), &mut parts, watch)?;
+        }
+        watch.begin("committing", None);
+        // Another run may have committed since the start, so look again, with such runs shut out.
+        self.staging.lock(watch)?;
+        let old = self.target.old_manifest()?;
+        let Some(names) = &self.target.names else {
+            let [Staged { part, file, rows, bytes, .. }] = &parts[..] else {
+                return Err(Error::failed("a file holds exactly one part"));
+            };
+            self.staging.publish_file(&self.folder().join(file), watch)?;
+            return Ok(vec![FileEntry {
+                path: self.target.location.to_string(),
+                part: part.clone(),
+                rows: *rows,
+                bytes: *bytes,
+            }]);
+        };
+
+        let (is_update, mut job) = (old.is_some(), self.target.job.clone());
+        let mut files = BTreeMap::<Part, FileEntry>::new();
+        if let Some(old) = old {
+            job.extend(old.job);
+            for file in old.files {
+                // A part that was deleted by hand is no longer the folder's.
+                if self.target.location.join(&file.path).stat()?.is_some() {
+                    files.insert(file.part.clone(), file);
+                }
+            }
+        }
+        parts.retain(|staged| staged.rows > 0 || !files.contains_key(&staged.part));
+        let taken = files.values().map(|file| (file.part.clone(), file.path.clone())).collect();
+        let paths = names.assign(parts.iter().map(|staged| &staged.part), taken);
+        for Staged { part, file, rows, bytes, .. } in parts {
+            let path = paths[&part].clone();
+            extras.push((self.folder().join(file), path.clone()));
+            files.insert(part.clone(), FileEntry { path, part, rows, bytes });
+        }
+        let manifest = Manifest::new(job, counters.clone(), files.into_values().collect());
+        self.staging.publish_folder(
+            &NewFolder { files: extras, manifest: manifest.to_json()?, keeps_old_files: is_update },
+            watch,
+        )?;
+        Ok(manifest.files)
+    }
+}

@@ -1,0 +1,250 @@
+//! Buffers each part's rows and writes them out.
+//!
+//! [`PartFiles::append`] fixes the order of rows and only copies them; [`PartFiles::flush`] does the slow work, and
+//! any thread may call it at any time. On a local disk no file stays open between flushes.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use partwise_base::{Error, ErrorKind, Result, lock};
+use serde::{Deserialize, Serialize};
+
+use super::Part;
+use crate::compress::{Codec, Packer};
+use crate::encoding::{self, Encoding, UTF_8};
+use crate::{Location, Upload};
+
+pub struct PartFiles {
+    sink: Sink,
+    encoder: Encoder,
+    parts: Mutex<HashMap<Part, Arc<PartFile>>>,
+    buffered: AtomicUsize,
+    buffer_limit: usize,
+}
+
+pub enum Sink {
+    /// A file for each part in `folder`, numbered after `stem`. Errors speak of `output`.
+    Folder { folder: Location, stem: String, output: String },
+    /// All parts, one after another.
+    Stream(Mutex<Box<dyn Write + Send>>),
+    /// Rows stay in [`Staged::kept`].
+    Memory,
+    /// Rows are only counted.
+    Nowhere,
+}
+
+/// How rows, which are UTF-8, become a file's bytes.
+#[derive(Clone, Debug)]
+pub struct Encoder {
+    pub header: Vec<u8>,
+    pub encoding: &'static Encoding,
+    pub codec: Option<Codec>,
+    /// Tabs become padded columns, for a terminal. Each flush is aligned by itself.
+    pub is_aligned: bool,
+}
+
+impl Default for Encoder {
+    fn default() -> Self {
+        Self { header: Vec::new(), encoding: UTF_8, codec: None, is_aligned: false }
+    }
+}
+
+pub struct PartFile {
+    part: Part,
+    name: String,
+    buffer: Mutex<Buffer>,
+    /// Held for the whole of a flush, so that flushes keep their order.
+    file: Mutex<FileState>,
+}
+
+#[derive(Default)]
+struct Buffer {
+    bytes: Vec<u8>,
+    rows: u64,
+}
+
+#[derive(Default)]
+struct FileState {
+    upload: Option<Box<dyn Upload>>,
+    /// The emptied buffer, which takes the full one's place at the next flush.
+    spare: Vec<u8>,
+    packer: Packer,
+    is_begun: bool,
+    bytes: u64,
+}
+
+/// A whole part that has no name yet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Staged {
+    pub part: Part,
+    /// Its name in the sink's folder.
+    pub file: String,
+    pub rows: u64,
+    pub bytes: u64,
+    #[serde(skip)]
+    pub kept: Vec<u8>,
+}
+
+/// Small enough that a dozen parts' buffers stay in the cache (`split` benchmark).
+const FLUSH_BYTES: usize = 128 << 10;
+/// Each flush is a member of its own, and small members pack badly.
+const COMPRESSED_FLUSH_BYTES: usize = 1 << 20;
+
+impl PartFiles {
+    pub fn new(sink: Sink, encoder: Encoder, buffer_limit: usize) -> Self {
+        Self { sink, encoder, parts: Mutex::default(), buffered: AtomicUsize::new(0), buffer_limit }
+    }
+
+    /// Whether parts may be written in any order and side by side, at no cost for each that is unfinished.
+    pub fn takes_interleaved_parts(&self) -> bool {
+        match &self.sink {
+            Sink::Folder { folder, .. } => folder.is_local(),
+            Sink::Stream(_) => false,
+            Sink::Memory | Sink::Nowhere => true,
+        }
+    }
+
+    pub fn is_one_stream(&self) -> bool {
+        matches!(self.sink, Sink::Stream(_))
+    }
+
+    /// Makes `part` exist, with rows or without.
+    pub fn part(&self, part: &Part) -> Arc<PartFile> {
+        let part = if self.is_one_stream() { &Part::Null } else { part };
+        let mut parts = lock(&self.parts);
+        if let Some(file) = parts.get(part) {
+            return file.clone();
+        }
+        let stem = if let Sink::Folder { stem, .. } = &self.sink { stem } else { "" };
+        let name = format!("{stem}{}", parts.len());
+        let file = Arc::new(PartFile { part: part.clone(), name, buffer: Mutex::default(), file: Mutex::default() });
+        parts.insert(part.clone(), file.clone());
+        file
+    }
+
+    pub fn count(&self) -> usize {
+        lock(&self.parts).len()
+    }
+
+    /// Adds whole rows, and returns whether the part is due a flush.
+    pub fn append(&self, file: &PartFile, bytes: &[u8], rows: u64) -> bool {
+        let mut buffer = lock(&file.buffer);
+        let capacity = buffer.bytes.capacity();
+        buffer.bytes.extend_from_slice(bytes);
+        buffer.rows += rows;
+        self.buffered.fetch_add(buffer.bytes.capacity() - capacity, Relaxed);
+        buffer.bytes.len() >= if self.encoder.codec.is_some() { COMPRESSED_FLUSH_BYTES } else { FLUSH_BYTES }
+    }
+
+    pub fn flush(&self, file: &PartFile) -> Result {
+        self.write_out(file, &mut lock(&file.file))
+    }
+
+    /// Flushes and frees every buffer if together they have passed the limit.
+    pub fn keep_within_limit(&self) -> Result {
+        if self.buffered.load(Relaxed) > self.buffer_limit {
+            let files: Vec<_> = lock(&self.parts).values().cloned().collect();
+            files.iter().try_for_each(|file| self.release(file, &mut lock(&file.file)))?;
+        }
+        Ok(())
+    }
+
+    /// Ends a part that will get no more rows.
+    pub fn close(&self, file: &PartFile) -> Result {
+        let mut state = lock(&file.file);
+        self.release(file, &mut state)?;
+        let ended = state.packer.end().and_then(|end| end.map_or(Ok(()), |end| self.store(file, &mut state, &end)));
+        ended.map_err(|cause| self.cannot_write(cause))?;
+        state.upload.take().map_or(Ok(()), Upload::finish).map_err(|cause| self.cannot_write(cause))
+    }
+
+    /// Closes every part, and lists them in order.
+    pub fn finish(&self) -> Result<Vec<Staged>> {
+        if self.is_one_stream() {
+            self.part(&Part::Null);
+        }
+        let mut staged = Vec::new();
+        for file in std::mem::take(&mut *lock(&self.parts)).into_values() {
+            self.close(&file)?;
+            let Buffer { bytes: kept, rows } = std::mem::take(&mut *lock(&file.buffer));
+            staged.push(Staged {
+                part: file.part.clone(),
+                file: file.name.clone(),
+                rows,
+                bytes: lock(&file.file).bytes,
+                kept,
+            });
+        }
+        staged.sort_by(|a, b| a.part.cmp(&b.part));
+        Ok(staged)
+    }
+
+    fn release(&self, file: &PartFile, state: &mut FileState) -> Result {
+        self.write_out(file, state)?;
+        let mut freed = std::mem::take(&mut state.spare).capacity();
+        let mut buffer = lock(&file.buffer);
+        if buffer.bytes.is_empty() {
+            freed += std::mem::take(&mut buffer.bytes).capacity();
+        }
+        self.buffered.fetch_sub(freed, Relaxed);
+        Ok(())
+    }
+
+    fn write_out(&self, file: &PartFile, state: &mut FileState) -> Result {
+        if matches!(self.sink, Sink::Memory) {
+            return Ok(());
+        }
+        let mut rows = std::mem::take(&mut state.spare);
+        std::mem::swap(&mut rows, &mut lock(&file.buffer).bytes);
+        let is_first = !std::mem::replace(&mut state.is_begun, true);
+        let written = match () {
+            _ if is_first && !self.encoder.header.is_empty() => {
+                self.write(file, state, &[&self.encoder.header, &rows[..]].concat())
+            }
+            _ if is_first || !rows.is_empty() => self.write(file, state, &rows),
+            _ => Ok(()),
+        };
+        rows.clear();
+        state.spare = rows;
+        written.map_err(|cause| self.cannot_write(cause))
+    }
+
+    fn write(&self, file: &PartFile, state: &mut FileState, rows: &[u8]) -> io::Result<()> {
+        let mut bytes = encoding::encode(rows, self.encoder.encoding);
+        if self.encoder.is_aligned {
+            let mut table = tabwriter::TabWriter::new(Vec::new());
+            table.write_all(&bytes)?;
+            bytes = table.into_inner().map_err(|error| io::Error::from(error.error().kind()))?.into();
+        }
+        if let Some(codec) = self.encoder.codec {
+            bytes = state.packer.pack(codec, &bytes)?.into();
+        }
+        self.store(file, state, &bytes)
+    }
+
+    fn store(&self, file: &PartFile, state: &mut FileState, bytes: &[u8]) -> io::Result<()> {
+        state.bytes += bytes.len() as u64;
+        match &self.sink {
+            Sink::Folder { folder, .. } => match (folder.store.disk(), &mut state.upload) {
+                (Some(disk), _) => disk.append(&folder.path.join(&file.name), bytes),
+                (None, Some(upload)) => upload.write_all(bytes),
+                (None, none) => none.insert(folder.store.create(&folder.path.join(&file.name))?).write_all(bytes),
+            },
+            Sink::Stream(stream) => {
+                let mut stream = lock(stream);
+                stream.write_all(bytes).and_then(|()| stream.flush())
+            }
+            Sink::Memory | Sink::Nowhere => Ok(()),
+        }
+    }
+
+    fn cannot_write(&self, cause: io::Error) -> Error {
+        match &self.sink {
+            Sink::Folder { output, .. } => Error::io("write", output, cause),
+            _ if cause.kind() == io::ErrorKind::BrokenPipe => Error::new(ErrorKind::ClosedPipe, cause),
+            _ => Error::io("write to", "stdout", cause),
+        }
+    }
+}

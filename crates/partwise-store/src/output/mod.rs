@@ -1,0 +1,22 @@
+//! From rows to a committed output.
+//!
+//! Rows go to staged files (`files`) in a hidden folder (`staging`). At the commit each part gets its name (`naming`),
+//! the folder gets its `manifest`, and all of it takes the old output's place at once.
+
+mod commit;
+mod files;
+mod manifest;
+mod naming;
+mod part;
+mod staging;
+
+pub use commit::{Commit, Convert, Output, Replace, Target};
+pub use files::{Encoder, PartFile, PartFiles, Sink, Staged};
+pub use manifest::{FileEntry, JobEntry};
+pub use naming::Template;
+pub use part::Part;
+
+/// Present only while a folder is whole.
+pub const SUCCESS: &str = "_SUCCESS";
+pub const REJECTS: &str = "_REJECTS";
+const MANIFEST: &str = ".partwise.json";

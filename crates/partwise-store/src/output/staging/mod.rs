@@ -1,0 +1,39 @@
+//! The hidden folder beside an output in which its next version is built, and the step that publishes it.
+
+mod lease;
+mod local;
+mod remote;
+
+use partwise_base::{Result, Watch};
+
+use crate::Location;
+
+/// Dropping it removes the folder and releases the lock.
+pub trait Staging: Send + Sync {
+    fn folder(&self) -> &Location;
+    /// Waits until no other run is publishing this output, and keeps them out from then on.
+    fn lock(&mut self, watch: &Watch) -> Result;
+    /// Puts a staged file in the output's place.
+    fn publish_file(&self, staged: &Location, watch: &Watch) -> Result;
+    /// Puts a folder in the output's place, adding its manifest and `_SUCCESS`.
+    fn publish_folder(&self, new: &NewFolder, watch: &Watch) -> Result;
+}
+
+pub struct NewFolder {
+    /// Staged files, each with its path in the folder.
+    pub files: Vec<(Location, String)>,
+    pub manifest: Vec<u8>,
+    /// Whether the old folder's other files stay, but for its `_REJECTS`.
+    pub keeps_old_files: bool,
+}
+
+/// Starts every staging folder's name.
+const PREFIX: &str = ".partwise-staging-";
+
+/// Also clears away what killed runs left beside `output`.
+pub fn begin(output: &Location, sync: bool) -> Result<Box<dyn Staging>> {
+    if !output.is_local() {
+        return Ok(Box::new(remote::RemoteStaging::begin(output)?));
+    }
+    Ok(Box::new(local::LocalStaging::begin(output, sync)?))
+}
