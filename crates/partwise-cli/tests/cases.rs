@@ -16,12 +16,15 @@ set -euo pipefail
 cargo() { [[ $* == "run --release -q -- "* ]] && partwise "${@:5}"; }
 # show DIR: each file's name and rows, leaving out the hidden ones.
 show() { (cd "$1"; find . -type f ! -name '[._]*' | LC_ALL=C sort | while IFS= read -r f; do echo "[${f#./}]"; cat "$f"; done); }
+# warns WORD... -- COMMAND: it must succeed, with every word on stderr.
+warns() { exits 0 "$@"; }
 # fails WORD... -- COMMAND: it must exit 1 or 2, without a panic, with every word on stderr.
-fails() {
-  local words=() status=0 said word
+fails() { exits '[12]' "$@"; }
+exits() {
+  local wanted=$1 words=() status=0 said word; shift
   while [[ $1 != -- ]]; do words+=("$1"); shift; done; shift
   said=$("$@" 2>&1 >/dev/null) || status=$?
-  [[ $status == [12] && $said != *panicked* ]] || { echo "exit $status: $said" >&2; return 1; }
+  [[ $status == $wanted && $said != *panicked* ]] || { echo "exit $status: $said" >&2; return 1; }
   for word in "${words[@]}"; do grep -qiE -- "$word" <<<"$said" || { echo "no '$word' in: $said" >&2; return 1; }; done
 }
 "#;
