@@ -18,13 +18,15 @@ cargo() { [[ $* == "run --release -q -- "* ]] && partwise "${@:5}"; }
 show() { (cd "$1"; find . -type f ! -name '[._]*' | LC_ALL=C sort | while IFS= read -r f; do echo "[${f#./}]"; cat "$f"; done); }
 # warns WORD... -- COMMAND: it must succeed, with every word on stderr.
 warns() { exits 0 "$@"; }
-# fails WORD... -- COMMAND: it must exit 1 or 2, without a panic, with every word on stderr.
-fails() { exits '[12]' "$@"; }
+# fails WORD... -- COMMAND: the job must fail, with status 1 and every word on stderr.
+fails() { exits 1 "$@"; }
+# refuses WORD... -- COMMAND: the same for a mistake in the command, whose status is 2.
+refuses() { exits 2 "$@"; }
 exits() {
   local wanted=$1 words=() status=0 said word; shift
   while [[ $1 != -- ]]; do words+=("$1"); shift; done; shift
   said=$("$@" 2>&1 >/dev/null) || status=$?
-  [[ $status == $wanted && $said != *panicked* ]] || { echo "exit $status: $said" >&2; return 1; }
+  [[ $status == $wanted && $said != *panicked* && $said != *'unexpected argument'* ]] || { echo "exit $status: $said" >&2; return 1; }
   for word in "${words[@]}"; do grep -qiE -- "$word" <<<"$said" || { echo "no '$word' in: $said" >&2; return 1; }; done
 }
 "#;
