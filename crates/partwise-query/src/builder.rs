@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use partwise_base::time::Written;
 use partwise_base::{Result, quoted};
 use partwise_store::encoding::Encoding;
+use partwise_store::output::Meaning;
 
 use crate::kernel::{Args, Kernel, strict, swift_reader};
 use crate::program::{Input, Op, Program, Step};
@@ -61,6 +62,7 @@ pub struct Builder {
     pub encoding: Option<&'static Encoding>,
     /// The lookup tables that were read.
     pub side_files: Vec<PathBuf>,
+    pub meaning: Meaning,
     steps: Vec<Step>,
     known: HashMap<(String, Vec<usize>), usize>,
 }
@@ -70,7 +72,16 @@ const MOST_STEPS: usize = 5000;
 
 impl Builder {
     pub fn new(numbers: NumberStyle, times: TimeStyle, folder: PathBuf, encoding: Option<&'static Encoding>) -> Self {
-        Self { numbers, times, folder, encoding, side_files: Vec::new(), steps: Vec::new(), known: HashMap::new() }
+        Self {
+            numbers,
+            times,
+            folder,
+            encoding,
+            side_files: Vec::new(),
+            meaning: Meaning::default(),
+            steps: Vec::new(),
+            known: HashMap::new(),
+        }
     }
 
     pub fn program<'a>(&self, results: impl IntoIterator<Item = &'a Typed>) -> Result<Program> {

@@ -12,13 +12,13 @@ use partwise_format::input::{Block, Delimiter, Layout, ReadOptions, Reader, Sour
 use partwise_format::table::TableSpec;
 use partwise_store::compress::Codec;
 use partwise_store::encoding::BOM;
-use partwise_store::output::{Encoder, JobEntry};
+use partwise_store::output::{Encoder, JobEntry, Meaning};
 
 use crate::builder::Typed;
 use crate::options::{SortArgs, SplitArgs};
 use crate::order::Order;
 use crate::route::Route;
-use crate::rows::{Batch, Evaluator, RowBinder, Rows};
+use crate::rows::{Batch, Evaluator, RowBinder, Rows, in_words};
 use crate::syntax::{Span, parse_items};
 use crate::target::Target;
 use crate::value::{NumberStyle, key};
@@ -66,6 +66,7 @@ impl Copy {
             return Err(Error::usage("sort needs --order-by, such as --order-by 'site, number(kwh) desc'"));
         }
         let mut binder = RowBinder::new(common)?;
+        binder.builder.meaning.order_by = in_words("--order-by", &args.order_by)?;
         let order = Order::new(&args.order_by, |expr| binder.bind_key(expr))?;
         let route = Route::new(&mut binder, &[], args.ranges || common.parts.is_some() && common.route.is_none())?;
         Self::new(binder, route, order, Vec::new(), args.top.map(u64::from))
@@ -76,7 +77,8 @@ impl Copy {
         let (target, numbers) = (Target::new(binder.args, &route)?, binder.builder.numbers);
         let mut plan = route.plan(flow, top)?;
         let rows = binder.finish(route.results.iter().chain(order.results()).chain(&keys), true, &mut plan)?;
-        Ok(Self { plan, rows, entry: route.job_entry(command), route, order, keys, numbers, target })
+        let entry = JobEntry { meaning: Meaning { top, ..rows.meaning.clone() }, ..route.job_entry(command) };
+        Ok(Self { plan, rows, entry, route, order, keys, numbers, target })
     }
 
     /// Whether the output is a folder of parts.
@@ -115,7 +117,7 @@ impl Job for Copy {
             let text = format!("{} split at {delimiter}", layout.encoding.name());
             self.target.describe(layout.format.map_or(&text, |format| format.extension()), &mut job);
             if layout.format != Some(Format::Jsonl) {
-                job.insert("columns".into(), layout.names.join(", ").to_lowercase());
+                job.columns = Some(layout.names.join(", ").to_lowercase());
             }
         }
         let own = Codec::strip(Path::new(name))

@@ -3,7 +3,7 @@
 use partwise_base::{Error, Result};
 use partwise_engine::key::Keys;
 use partwise_engine::{Flow, Parts, Plan};
-use partwise_store::output::{JobEntry, Part};
+use partwise_store::output::{JobEntry, Part, PartCount, Rule};
 
 use crate::builder::{Type, Typed};
 use crate::functions::{self, Call};
@@ -18,8 +18,7 @@ pub struct Route {
     pub is_routed: bool,
     /// What [`Self::put`] needs for each row: the part's number or name, then what orders named parts.
     pub results: [Typed; 2],
-    /// The rule in words, as an output folder stores it.
-    rule: String,
+    rule: Rule,
     expected: Vec<Part>,
 }
 
@@ -48,23 +47,23 @@ impl Route {
         let zero = builder.integer(0, &span);
         let call = |builder, name, args| Call { builder, name, args, span: span.clone() };
         let (parts, results, rule) = match (count, routed) {
-            (None, None) => (Parts::ONE, [zero.clone(), zero], String::new()),
-            (Some(count), None) if has_ranges => (Parts::Ranges(count), [zero.clone(), zero], "ranges".into()),
+            (None, None) => (Parts::ONE, [zero.clone(), zero], Rule::routed("")),
+            (Some(count), None) if has_ranges => (Parts::Ranges(count), [zero.clone(), zero], Rule::ranges()),
             (Some(count), None) => {
                 let hashed = if count == 1 { Vec::new() } else { keys.to_vec() };
                 let number = functions::hashed_part(call(builder, "hashed part", hashed), count)?;
                 let keys = keys.iter().map(|key| canonical(&key.span)).collect::<Result<Vec<_>>>()?;
-                (Parts::Numbered(count), [number, zero], format!("hash of {}", keys.join(" , ")))
+                (Parts::Numbered(count), [number, zero], Rule::hashed(format!("hash of {}", keys.join(" , "))))
             }
             (Some(count), Some(routed)) => {
                 let number = functions::numbered_part(call(builder, "numbered part", vec![routed]), count)?;
-                (Parts::Numbered(count), [number, zero], canonical(&span)?)
+                (Parts::Numbered(count), [number, zero], Rule::routed(canonical(&span)?))
             }
             (None, Some(mut routed)) => {
                 if routed.of == Type::Number {
                     routed = functions::trimmed(call(&mut *builder, "trimmed", vec![routed]))?;
                 }
-                (Parts::Named, [binder.builder.convert(&routed, Type::Text)?, routed], canonical(&span)?)
+                (Parts::Named, [binder.builder.convert(&routed, Type::Text)?, routed], Rule::routed(canonical(&span)?))
             }
         };
         let expected = expect.iter().map(|name| Part::named(name.trim())).collect();
@@ -81,10 +80,8 @@ impl Route {
     }
 
     pub fn job_entry(&self, command: &str) -> JobEntry {
-        let parts = self.parts.count().map_or("named".into(), |count| count.to_string());
-        [("command", command.into()), ("rule", self.rule.clone()), ("parts", parts)]
-            .map(|(key, value)| (key.into(), value))
-            .into()
+        let parts = Some(PartCount::new(self.parts.count()));
+        JobEntry { rule: Some(self.rule.clone()), parts, ..JobEntry::new(command) }
     }
 
     /// Makes each row's key, from its cells of [`Self::results`] and of `columns`.

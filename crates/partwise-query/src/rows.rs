@@ -5,12 +5,13 @@ use partwise_base::{Error, Result};
 use partwise_engine::{BATCH, Collector, Plan};
 use partwise_format::Format;
 use partwise_format::input::{Block, Column, Header, Layout, ReadOptions, Row, parse_columns};
+use partwise_store::output::Meaning;
 
 use crate::bind::{Columns, bind};
 use crate::builder::{Builder, Type, Typed};
 use crate::options::{CommonArgs, InputArgs};
 use crate::program::{Frame, Input, Program};
-use crate::syntax::{Expr, Span, parse_one};
+use crate::syntax::{Expr, Span, canonical, parse_one};
 use crate::value::{Cell, Heap, NumberStyle, TimeStyle};
 
 /// Binds a job's expressions over rows.
@@ -23,6 +24,7 @@ pub struct RowBinder<'a> {
 pub struct Rows {
     pub options: ReadOptions,
     pub columns: Columns,
+    pub meaning: Meaning,
     /// Whether nothing says if there is a header.
     is_header_in_doubt: bool,
     nulls: Vec<String>,
@@ -95,6 +97,11 @@ impl<'a> RowBinder<'a> {
         let (filter, program) = (filter.transpose()?, self.builder.program(results)?);
         plan.side_files = self.builder.side_files;
         let Self { columns, args: CommonArgs { reading, .. }, .. } = self;
+        let meaning = Meaning {
+            tz: reading.tz.clone(),
+            filter: in_words("--where", self.args.filter.as_slice())?,
+            ..self.builder.meaning
+        };
         let named = columns.used.iter().find(|(column, _)| matches!(column, Column::Named(_)));
         if let (Some((_, span)), true) = (named, reading.no_header) {
             return Err(span.mistake("with --no-header, columns have no names; say $1, or name them with --columns"));
@@ -109,8 +116,13 @@ impl<'a> RowBinder<'a> {
         let is_header_in_doubt =
             columns.used.is_empty() && columns.given.is_empty() && !reading.header && !reading.no_header;
         let nulls = reading.null.iter().map(|null| null.trim().into()).collect();
-        Ok(Rows { options, columns, is_header_in_doubt, nulls, filter, program })
+        Ok(Rows { options, columns, meaning, is_header_in_doubt, nulls, filter, program })
     }
+}
+
+/// An option's expressions as an output folder stores them, or `None` if it was not given.
+pub fn in_words(option: &'static str, typed: &[String]) -> Result<Option<String>> {
+    if typed.is_empty() { Ok(None) } else { canonical(&Span::new(option, &typed.join(", "))).map(Some) }
 }
 
 pub fn refuse_constant(key: Typed, builder: &Builder) -> Result<Typed> {

@@ -75,6 +75,6 @@ impl Target {
     /// `format` is in words.
     pub fn describe(&self, format: &str, job: &mut JobEntry) {
         let suffix = self.codec.map(|codec| format!(", compressed as .{}", codec.extension()));
-        job.insert("format".into(), format!("{format}{}", suffix.unwrap_or_default()));
+        job.format = Some(format!("{format}{}", suffix.unwrap_or_default()));
     }
 }

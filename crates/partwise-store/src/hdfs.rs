@@ -29,7 +29,7 @@ const READ_ATTEMPTS: u32 = 4;
 
 impl Hdfs {
     /// `authority` is a name node, a name service, or empty for `fs.defaultFS`.
-    pub fn connect(authority: &str) -> io::Result<Self> {
+    pub fn connect(authority: &str) -> io::Result<Arc<dyn Store>> {
         let mut prefix = if authority.is_empty() { default_prefix()? } else { format!("hdfs://{authority}") };
         let handle = runtime()?.handle();
         let build = |url: &str| ClientBuilder::new().with_url(url).with_io_runtime(handle.clone()).build();
@@ -43,7 +43,7 @@ impl Hdfs {
         };
         let client = client.map_err(misuse)?;
         wait(within(FIRST_ANSWER, &prefix, client.get_file_info("/")))?.map_err(plain)?;
-        Ok(Self { prefix, client })
+        Ok(Arc::new(Self { prefix, client }))
     }
 
     fn ask<T>(&self, request: impl Future<Output = Result<T, HdfsError>>) -> io::Result<T> {

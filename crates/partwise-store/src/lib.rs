@@ -1,7 +1,8 @@
 //! Where bytes live: the local disk, HDFS and S3, compression, and the commit of an output.
 //!
-//! A module imports only those to its left: `store < local, hdfs, s3 < location < compress, encoding < output`.
+//! A module imports only those to its left: `store < local, hdfs, s3 < address < location < compress, encoding < output`.
 
+mod address;
 pub mod compress;
 pub mod encoding;
 #[cfg(feature = "hdfs")]

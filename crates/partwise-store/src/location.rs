@@ -1,16 +1,15 @@
 //! A path in a store, with operations whose errors name it.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use partwise_base::{Error, Result, lock};
+use partwise_base::{Error, Result};
 
-use super::{Entry, Local, ReadAt, Store};
+use super::{Entry, Local, ReadAt, Store, address};
 
 #[derive(Clone)]
 pub struct Location {
@@ -19,19 +18,10 @@ pub struct Location {
 }
 
 impl Location {
-    /// Reads a local path, or an `hdfs://` or `s3://` address.
+    /// Reads a local path, or an address such as `s3://bucket/key`. An address that no store serves is an error.
     pub fn parse(address: impl AsRef<Path>) -> Result<Self> {
-        let address = address.as_ref();
-        match address.to_str().and_then(|text| text.split_once("://")) {
-            Some(("file", path)) => Ok(Self::local(path)),
-            Some((scheme @ ("hdfs" | "s3" | "s3a"), rest)) => {
-                let (authority, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
-                let store = connect(if scheme == "s3a" { "s3" } else { scheme }, authority)
-                    .map_err(|cause| Error::io("use", address.display(), cause))?;
-                Ok(Self { store, path: path.into() })
-            }
-            _ => Ok(Self::local(address)),
-        }
+        let (store, path) = address::parse(address.as_ref())?;
+        Ok(Self { store, path })
     }
 
     pub fn local(path: impl Into<PathBuf>) -> Self {
@@ -140,27 +130,6 @@ impl fmt::Debug for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
-}
-
-/// One client for each authority, made when it is first named.
-fn connect(scheme: &str, authority: &str) -> io::Result<Arc<dyn Store>> {
-    static STORES: Mutex<BTreeMap<String, Arc<dyn Store>>> = Mutex::new(BTreeMap::new());
-    let (mut stores, named) = (lock(&STORES), format!("{scheme}://{authority}"));
-    if let Some(store) = stores.get(&named) {
-        return Ok(store.clone());
-    }
-    let store: Arc<dyn Store> = match scheme {
-        #[cfg(feature = "hdfs")]
-        "hdfs" => super::hdfs::Hdfs::connect(authority).map(|store| Arc::new(store) as _),
-        #[cfg(feature = "s3")]
-        "s3" => super::s3::S3::connect(authority).map(|store| Arc::new(store) as _),
-        _ => Err(io::Error::other(Error::usage(format_args!(
-            "it needs the `{scheme}` feature of the partwise crate, which this program was built without"
-        )))),
-    }?;
-    let store = stores.entry(store.prefix().into()).or_insert(store).clone();
-    stores.insert(named, store.clone());
-    Ok(store)
 }
 
 /// Reads a range of a file from front to back. Each read is one request to the store: ask for much at a time.

@@ -306,7 +306,7 @@ fn read_numbers(address: &str) -> Vec<usize> {
 
 fn target(output: &Location, replace: Replace) -> Target {
     let names = Some(Template::new("{part}/rows").unwrap());
-    Target { location: output.clone(), names, replace, sync: true, job: BTreeMap::new(), convert: None }
+    Target { location: output.clone(), names, replace, sync: true, job: Default::default(), convert: None }
 }
 
 type StagedRun = (Output, Vec<Staged>);

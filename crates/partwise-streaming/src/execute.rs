@@ -8,7 +8,7 @@ use partwise_engine::{
     Delivery, Destination, Parts, Plan, Reduction, Report, Settings, Shape, Share, Shuffle, reduce_runs,
 };
 use partwise_format::input::Source;
-use partwise_store::output::{Encoder, Part, SUCCESS, Template};
+use partwise_store::output::{Encoder, JobEntry, Part, SUCCESS, Template};
 use partwise_store::{Entry, Location};
 
 use crate::job::Job;
@@ -33,7 +33,7 @@ pub fn execute(job: &Job, sources: &[Source], output: &Location, settings: &Sett
     let shape = Shape {
         encoder: Encoder { codec: job.output.codec, ..Encoder::default() },
         names: Some(names.clone()),
-        job: [("command".into(), "streaming".into())].into(),
+        job: JobEntry::new("streaming"),
         ..Shape::default()
     };
     // Which empty parts get a file is settled here, so the commit is told of none.

@@ -13,6 +13,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use partwise_engine::{Flow, Parts, Plan, ShortPrefixes};
+use partwise_store::output::Rule;
 
 use crate::closure::{Closure, Finish};
 use crate::combine::{Combining, Fold};
@@ -51,7 +52,12 @@ impl Rows {
         Pairs {
             reading: self.0,
             mapper: Box::new(move || Box::new(mapper.clone())),
-            partition: Partition { parts: Parts::ONE, route: Route::Nowhere, rule: "hash".into(), template: None },
+            partition: Partition {
+                parts: Parts::ONE,
+                route: Route::Nowhere,
+                rule: Rule::hashed("hash"),
+                template: None,
+            },
         }
     }
 }
@@ -69,7 +75,7 @@ pub struct Pairs<K: Key, V> {
 struct Partition<K: Key, V> {
     parts: Parts,
     route: Route<K, V>,
-    rule: String,
+    rule: Rule,
     template: Option<String>,
 }
 
@@ -81,19 +87,19 @@ impl<K: Key, V: Value> Pairs<K, V> {
 
     /// The same, with a type of your own.
     pub fn partitioner(self, parts: usize, partitioner: impl Partitioner<K, V>) -> Self {
-        self.numbered(parts, "partitioner".into(), partitioner)
+        self.numbered(parts, Rule::routed("partitioner"), partitioner)
     }
 
     /// Sends each key to the part that Hadoop's `HashPartitioner` would. [`Key`] says how each type is hashed.
     pub fn partition_by_hash(self, parts: usize) -> Self {
-        self.numbered(parts, "hash".into(), ByHash)
+        self.numbered(parts, Rule::hashed("hash"), ByHash)
     }
 
     /// Cuts the keys into ranges of about equal size, found by sampling, so that the files in order are one sorted
     /// whole. Where the cuts fall may vary from run to run, so such an output cannot be updated.
     pub fn partition_by_range(self, parts: usize) -> Self {
         let parts = Parts::Ranges(part_count(parts));
-        Self { partition: Partition { parts, route: Route::Nowhere, rule: "ranges".into(), template: None }, ..self }
+        Self { partition: Partition { parts, route: Route::Nowhere, rule: Rule::ranges(), template: None }, ..self }
     }
 
     /// Makes a part for each name that the closure writes: `|key, value, name| write!(name, "{}", value.city)`.
@@ -106,7 +112,10 @@ impl<K: Key, V: Value> Pairs<K, V> {
         name: impl Fn(K::Ref<'_>, &V, &mut fmt::Formatter) -> fmt::Result + Send + Sync + 'static,
     ) -> Self {
         let (route, template) = (Route::Named(Arc::new(name)), Some(path.into()));
-        Self { partition: Partition { parts: Parts::Named, route, rule: "partitioner".into(), template }, ..self }
+        Self {
+            partition: Partition { parts: Parts::Named, route, rule: Rule::routed("partitioner"), template },
+            ..self
+        }
     }
 
     /// Folds each group's values into one: `|total, value| *total += value`. [`Combiner`] says what it must satisfy.
@@ -145,7 +154,7 @@ impl<K: Key, V: Value> Pairs<K, V> {
         self.into_job(Flow::Copy, Box::new(move || Box::new(Writing::<K, _>::new(write.clone()))), None)
     }
 
-    fn numbered(self, parts: usize, rule: String, partitioner: impl Partitioner<K, V>) -> Self {
+    fn numbered(self, parts: usize, rule: Rule, partitioner: impl Partitioner<K, V>) -> Self {
         let count = part_count(parts);
         let (parts, route) = (Parts::Numbered(count), Route::Numbered(count, Arc::new(partitioner)));
         Self { partition: Partition { parts, route, rule, template: None }, ..self }
@@ -167,7 +176,7 @@ impl<V: Value> Pairs<String, V> {
     /// Makes a part for each prefix, numbered from 1, and part 0 for the keys that have none. The longest prefix wins.
     pub fn partition_by_prefix(self, prefixes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let prefixes: Vec<String> = prefixes.into_iter().map(Into::into).collect();
-        let (parts, rule) = (prefixes.len() + 1, format!("prefixes {prefixes:?}"));
+        let (parts, rule) = (prefixes.len() + 1, Rule::routed(format!("prefixes {prefixes:?}")));
         if prefixes.iter().any(|prefix| prefix.len() >= 8) {
             return self.numbered(parts, rule, ByPrefix(prefixes));
         }

@@ -13,7 +13,7 @@ use partwise_format::input::{self, Layout, Origin, ReadOptions, Reader, Source};
 use partwise_launch::{BadRowArgs, RunArgs, exit_code, launch};
 use partwise_store::Location;
 use partwise_store::compress::Codec;
-use partwise_store::output::{Encoder, JobEntry, Part, Template};
+use partwise_store::output::{Encoder, JobEntry, Part, PartCount, Rule, Template};
 
 use crate::input::{Reading, translate_advice};
 use crate::map::MapSide;
@@ -112,7 +112,7 @@ impl Job {
 
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Job").field("rule", &self.0.rule).finish_non_exhaustive()
+        f.debug_struct("Job").field("rule", &self.0.rule.to_string()).finish_non_exhaustive()
     }
 }
 
@@ -140,7 +140,7 @@ pub(crate) struct Definition {
     pub reading: Reading,
     pub plan: Plan,
     /// What chooses the parts, in words. An update must have the same.
-    pub rule: String,
+    pub rule: Rule,
     /// The path of a named part.
     pub template: Option<String>,
     pub codec: Option<Codec>,
@@ -195,10 +195,13 @@ impl partwise_engine::Job for Definition {
             return Err(partwise_base::Error::usage(format_args!("{} {problem}", source.name)));
         }
         let names = self.names()?;
-        let parts = self.plan.parts.count().map_or("named".into(), |count| count.to_string());
-        let job = [("command", "library"), ("rule", &self.rule), ("parts", &parts), ("name", names.as_str())];
         Ok(Shape {
-            job: JobEntry::from(job.map(|(key, value)| (key.into(), value.into()))),
+            job: JobEntry {
+                rule: Some(self.rule.clone()),
+                parts: Some(PartCount::new(self.plan.parts.count())),
+                name: Some(names.as_str().into()),
+                ..JobEntry::new("library")
+            },
             encoder: Encoder { codec: self.codec, ..Encoder::default() },
             names: Some(names),
             ..Shape::default()

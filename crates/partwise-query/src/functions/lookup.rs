@@ -19,10 +19,11 @@ type Table = foldhash::HashMap<Box<[u8]>, Box<[u8]>>;
 pub fn lookup(call: Call, by_prefix: bool) -> Result<Typed> {
     let address = call.constant_text(0)?;
     let is_local = Location::parse(&address)?.is_local();
-    let path = if is_local { call.builder.folder.join(address) } else { address.into() };
+    let path = if is_local { call.builder.folder.join(&address) } else { address.clone().into() };
     // `--encoding` speaks of the input. A table was often made elsewhere, and text in another encoding is rarely valid UTF-8.
     let table = read(&path, None)
         .or_else(|error| call.builder.encoding.map_or(Err(error), |other| read(&path, Some(other))))?;
+    call.builder.meaning.add_lookup(&address, table.iter().map(|(key, value)| (&key[..], &value[..])));
     if is_local && !call.builder.side_files.contains(&path) {
         call.builder.side_files.push(path);
     }

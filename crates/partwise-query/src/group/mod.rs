@@ -17,7 +17,7 @@ use partwise_engine::{Flow, Job, Mapper, Parts, Plan, Reducer, Shape};
 use partwise_format::Format;
 use partwise_format::input::{Layout, ReadOptions, Reader, Source};
 use partwise_format::table::{ColumnType, Schema, TableSpec};
-use partwise_store::output::{Encoder, JobEntry};
+use partwise_store::output::{Encoder, JobEntry, Meaning};
 
 use self::fold::States;
 use self::form::{Form, Style};
@@ -28,7 +28,7 @@ use crate::options::GroupArgs;
 use crate::order::Order;
 use crate::program::{Input, Program};
 use crate::route::Route;
-use crate::rows::{RowBinder, Rows, refuse_constant};
+use crate::rows::{RowBinder, Rows, in_words, refuse_constant};
 use crate::syntax::{Item, Piece, Span, canonical, parse_items, parse_one, parse_template};
 use crate::target::Target;
 use crate::value::{Kind, NumberStyle, key};
@@ -65,7 +65,7 @@ impl Group {
         let target = Target::new(&args.common, &route)?;
         let style = style(args, &route, &target)?;
         let mut entry = route.job_entry("group");
-        entry.insert("columns".into(), describe_columns(by.iter().chain(&agg))?);
+        entry.columns = Some(describe_columns(by.iter().chain(&agg))?);
         target.describe(&describe_style(style, args), &mut entry);
 
         let RowBinder { builder, columns, .. } = &mut binder;
@@ -106,6 +106,9 @@ impl Group {
         let taken =
             aggregates.folds.iter().map(|(_, typed)| typed).chain(aggregates.lists.iter().flat_map(List::results));
         let rows = binder.finish(route.results.iter().chain(&keys).chain(taken), false, &mut plan)?;
+        let order_by = in_words("--order-by", &args.order.order_by)?;
+        entry.meaning =
+            Meaning { having: in_words("--having", args.having.as_slice())?, order_by, top, ..rows.meaning.clone() };
         let keys = keys.iter().map(Typed::kind).collect();
         Ok(Self {
             plan,

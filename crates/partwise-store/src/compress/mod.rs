@@ -7,7 +7,7 @@ use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
 use blocks::Raw;
-use flate2::bufread::ZlibDecoder;
+use flate2::bufread::{GzDecoder, ZlibDecoder};
 use flate2::write::ZlibEncoder;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,8 +49,13 @@ impl Codec {
     pub fn decompress<'a>(self, packed: impl Read + Send + 'a) -> io::Result<Box<dyn Read + Send + 'a>> {
         let packed = io::BufReader::with_capacity(128 << 10, packed);
         Ok(match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
+            Self::Gzip => Box::new(PaddedGzDecoder(GzDecoder::new(Box::new(packed)))),
+            Self::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(packed)?;
+                // `zstd --long` uses windows of up to 2 GiB. Only a file that has one costs that memory.
+                decoder.window_log_max(if usize::BITS == 64 { 31 } else { 30 })?;
+                Box::new(decoder)
+            }
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
             Self::Deflate => Box::new(MultiZlibDecoder(ZlibDecoder::new(Box::new(packed)))),
             Self::Snappy => Box::new(blocks::Decoder::new(Raw::Snappy, packed)),
@@ -108,6 +113,39 @@ impl Packer {
     }
 }
 
+/// Reads every member of a gzip file, and passes over the zeros with which tapes and some archivers fill its last block.
+struct PaddedGzDecoder<'a>(GzDecoder<Box<dyn BufRead + Send + 'a>>);
+
+impl Read for PaddedGzDecoder<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let len = self.0.read(buffer)?;
+            if len > 0 || buffer.is_empty() {
+                return Ok(len);
+            }
+            let rest = self.0.get_mut();
+            if matches!(rest.fill_buf()?.first(), None | Some(0)) {
+                return skip_padding(rest).map(|()| 0);
+            }
+            self.0 = GzDecoder::new(std::mem::replace(rest, Box::new(io::empty())));
+        }
+    }
+}
+
+/// Zeros with more data after them are no padding: they may stand where members were lost.
+fn skip_padding(rest: &mut dyn BufRead) -> io::Result<()> {
+    loop {
+        let bytes = rest.fill_buf()?;
+        if bytes.iter().any(|&byte| byte != 0) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "it has zeros where a gzip member should start"));
+        }
+        match bytes.len() {
+            0 => return Ok(()),
+            len => rest.consume(len),
+        }
+    }
+}
+
 struct MultiZlibDecoder<'a>(ZlibDecoder<Box<dyn BufRead + Send + 'a>>);
 
 impl Read for MultiZlibDecoder<'_> {
@@ -152,6 +190,25 @@ mod tests {
             assert!((1..packed.len()).all(|len| unpack(codec, &packed[..len]).is_err()), "{codec:?}");
             assert!(unpack(codec, &[&packed[..], b"and some junk"].concat()).is_err(), "{codec:?}");
         }
+    }
+
+    #[test]
+    fn zeros_may_end_a_gzip_file_but_not_stand_inside_it() {
+        let (member, zeros) = (Codec::Gzip.compress(b"row\n").unwrap(), vec![0; 300_000]);
+        assert_eq!(unpack(Codec::Gzip, &[&member[..], &member, &zeros].concat()).unwrap(), b"row\nrow\n");
+        assert!(unpack(Codec::Gzip, &[&member[..], &zeros, &member].concat()).is_err());
+        assert!(unpack(Codec::Gzip, &zeros).is_err());
+    }
+
+    #[test]
+    fn zstd_with_a_long_window_is_read() {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+        encoder.write_all(b"row\n").unwrap();
+        let mut packed = encoder.finish().unwrap();
+        // The frame's sixth byte states its window, here as 2 to the power of 30.
+        packed[5] = (30 - 10) << 3;
+        assert!(zstd::decode_all(&packed[..]).is_err());
+        assert_eq!(unpack(Codec::Zstd, &packed).unwrap(), b"row\n");
     }
 
     #[test]

@@ -8,6 +8,7 @@ use partwise_base::{Error, Result, Watch};
 
 use super::manifest::Manifest;
 use super::staging::{self, NewFolder, Staging};
+use super::update::{self, Outcome};
 use super::{FileEntry, JobEntry, MANIFEST, Part, SUCCESS, Sink, Staged, Template};
 use crate::{Entry, Location};
 
@@ -88,11 +89,7 @@ impl Target {
             (Entry::File { .. }, Replace::Overwrite) => return Ok(None),
             (Entry::File { .. }, Replace::Update) => "is a file, so it cannot be updated",
             (Entry::Folder, Replace::Overwrite) if has(SUCCESS)? => return Ok(None),
-            (Entry::Folder, Replace::Update) if has(SUCCESS)? => {
-                let manifest = Manifest::read(output)?;
-                manifest.check_job(&self.job, output)?;
-                return Ok(Some(manifest));
-            }
+            (Entry::Folder, Replace::Update) if has(SUCCESS)? => return update::check(output, &self.job).map(Some),
             // Without an atomic exchange, a commit that was killed leaves its manifest and no marker.
             (Entry::Folder, Replace::Overwrite) if !output.is_local() && has(MANIFEST)? => return Ok(None),
             (Entry::Folder, _) if output.list()?.is_empty() => return Ok(None),
@@ -144,9 +141,12 @@ impl Output {
         };
 
         let (is_update, mut job) = (old.is_some(), self.target.job.clone());
+        job.meaning.name = Some(names.as_str().into());
+        let mut outcome = Outcome { replaced: Vec::new(), kept: 0, last: None };
         let mut files = BTreeMap::<Part, FileEntry>::new();
         if let Some(old) = old {
-            job.extend(old.job);
+            job = job.completed_by(old.job);
+            outcome.last = old.meaning;
             for file in old.files {
                 // A part that was deleted by hand is no longer the folder's.
                 if self.target.location.join(&file.path).stat()?.is_some() {
@@ -154,19 +154,22 @@ impl Output {
                 }
             }
         }
+        let old_count = files.len();
         parts.retain(|staged| staged.rows > 0 || !files.contains_key(&staged.part));
         let taken = files.values().map(|file| (file.part.clone(), file.path.clone())).collect();
         let paths = names.assign(parts.iter().map(|staged| &staged.part), taken);
         for Staged { part, file, rows, bytes, .. } in parts {
             let path = paths[&part].clone();
             extras.push((self.folder().join(file), path.clone()));
-            files.insert(part.clone(), FileEntry { path, part, rows, bytes });
+            outcome.replaced.extend(files.insert(part.clone(), FileEntry { path, part, rows, bytes }));
         }
+        outcome.kept = old_count - outcome.replaced.len();
         let manifest = Manifest::new(job, counters.clone(), files.into_values().collect());
         self.staging.publish_folder(
             &NewFolder { files: extras, manifest: manifest.to_json()?, keeps_old_files: is_update },
             watch,
         )?;
+        outcome.tell(&self.target.location, &manifest.job, watch);
         Ok(manifest.files)
     }
 }

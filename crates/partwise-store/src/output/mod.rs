@@ -5,14 +5,17 @@
 
 mod commit;
 mod files;
+mod job;
 mod manifest;
 mod naming;
 mod part;
 mod staging;
+mod update;
 
 pub use commit::{Commit, Convert, Output, Replace, Target};
 pub use files::{Encoder, PartFile, PartFiles, Sink, Staged};
-pub use manifest::{FileEntry, JobEntry};
+pub use job::{JobEntry, Meaning, PartCount, Rule};
+pub use manifest::FileEntry;
 pub use naming::Template;
 pub use part::Part;
 

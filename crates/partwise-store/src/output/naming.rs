@@ -23,28 +23,21 @@ const NULL_NAME: &str = "%NULL";
 
 impl Template {
     pub fn new(text: &str) -> Result<Self> {
-        let room_in = |level: &str| match level.matches(HOLE).count() {
-            0 => {
-                if level.len() <= 255 {
-                    255
-                } else {
-                    0
-                }
-            }
-            holes => 255usize.saturating_sub(level.len() - holes * HOLE.len()) / holes,
-        };
+        let refuse = |problem: &str| Err(Error::usage(format_args!("--name '{text}' cannot be used: {problem}")));
+        if !text.contains(HOLE) {
+            return refuse("it must hold {part}");
+        }
+        if let Some(unknown) = unknown_placeholder(text) {
+            return refuse(&format!("nothing fills in {unknown}, since {HOLE} is the only placeholder"));
+        }
+        if text.contains('\0') || text.split('/').any(|level| level.is_empty() || level.starts_with(['.', '_'])) {
+            return refuse("it must be a path inside the output folder, with no name that starts with `.` or `_`");
+        }
         let room = text.split('/').map(room_in).min().unwrap_or(0);
-        let problem = match () {
-            _ if !text.contains(HOLE) => "it must hold {part}",
-            _ if text.split('/').any(|level| level.is_empty() || level.starts_with(['.', '_']))
-                || text.contains('\0') =>
-            {
-                "it must be a path inside the output folder, with no name that starts with `.` or `_`"
-            }
-            _ if room < 32 => "it is too long",
-            _ => return Ok(Self { text: text.into(), room }),
-        };
-        Err(Error::usage(format_args!("--name '{text}' cannot be used: {problem}")))
+        if room < 32 {
+            return refuse("it is too long");
+        }
+        Ok(Self { text: text.into(), room })
     }
 
     pub fn as_str(&self) -> &str {
@@ -80,6 +73,21 @@ impl Template {
         let suffix = format!("~{:08x}", crc32fast::hash(name.as_bytes()).wrapping_add(attempt.saturating_sub(1)));
         self.text.replace(HOLE, &format!("{}{suffix}", &name[..name.floor_char_boundary(self.room - suffix.len())]))
     }
+}
+
+/// The bytes that a part may take in one level of a template.
+fn room_in(level: &str) -> usize {
+    const LONGEST_NAME: usize = 255;
+    let holes = level.matches(HOLE).count();
+    let Some(free) = LONGEST_NAME.checked_sub(level.len() - holes * HOLE.len()) else { return 0 };
+    free.checked_div(holes).unwrap_or(LONGEST_NAME)
+}
+
+fn unknown_placeholder(template: &str) -> Option<&str> {
+    template.split(HOLE).find_map(|between| {
+        let rest = &between[between.find('{')?..];
+        Some(&rest[..=rest.find('}')?])
+    })
 }
 
 /// Percent-encodes what a common file system forbids, hides or drops.

@@ -29,7 +29,7 @@ pub struct S3 {
 }
 
 impl S3 {
-    pub fn connect(bucket: &str) -> io::Result<Self> {
+    pub fn connect(bucket: &str) -> io::Result<Arc<dyn Store>> {
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
@@ -38,7 +38,8 @@ impl S3 {
         #[allow(deprecated, reason = "for its lack of post-quantum key exchange; the other provider is aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = builder.build().map_err(misuse)?;
-        Ok(Self { prefix: format!("s3://{bucket}"), bucket: bucket.into(), server, client, has_answered: false.into() })
+        let prefix = format!("s3://{bucket}");
+        Ok(Arc::new(Self { prefix, bucket: bucket.into(), server, client, has_answered: false.into() }))
     }
 
     /// For short requests, one of which comes first in every job.

@@ -2,6 +2,7 @@
 
 mod lease;
 mod local;
+mod lock;
 mod remote;
 
 use partwise_base::{Result, Watch};
@@ -29,6 +30,8 @@ pub struct NewFolder {
 
 /// Starts every staging folder's name.
 const PREFIX: &str = ".partwise-staging-";
+/// Starts the name of a lock on an output, which lies beside that output.
+const LOCK: &str = ".partwise-lock-";
 
 /// Also clears away what killed runs left beside `output`.
 pub fn begin(output: &Location, sync: bool) -> Result<Box<dyn Staging>> {

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use partwise_base::{Error, Result, Watch};
 
 use super::lease::{self, Lease};
-use super::{NewFolder, PREFIX, Staging};
+use super::{LOCK, NewFolder, PREFIX, Staging};
 use crate::output::{MANIFEST, REJECTS, SUCCESS};
 use crate::{Entry, Location, Remote};
 
@@ -27,7 +27,6 @@ pub struct RemoteStaging {
 }
 
 const LEASE: &str = ".lease";
-const LOCK: &str = ".partwise-lock-";
 /// Long, because taking a live run for dead costs it all its work.
 const STAGING_EXPIRY: Duration = Duration::from_secs(600);
 const LOCK_EXPIRY: Duration = Duration::from_secs(60);
