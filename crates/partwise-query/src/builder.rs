@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use partwise_base::time::Written;
-use partwise_base::{Result, quoted};
+use partwise_base::{Error, Remedy, Result, quoted};
 use partwise_store::encoding::Encoding;
 use partwise_store::output::Meaning;
 
 use crate::kernel::{Args, Kernel, strict, swift_reader};
 use crate::program::{Input, Op, Program, Step};
 use crate::syntax::Span;
-use crate::value::{Cell, Heap, Kind, NumberStyle, TimeStyle, Value};
+use crate::value::{Cell, Heap, Kind, NumberStyle, TimeStyle, Unit, Value, float};
 
 /// In the order in which one gives way to the next where two meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,14 +26,20 @@ pub enum Type {
     StatedText,
     Bool,
     Number,
+    Float,
+    Date,
     Time,
+    /// A count of units, which can only be added to a time or taken from one.
+    Interval(Unit),
 }
 
 impl Type {
     pub fn kind(self) -> Kind {
         match self {
             Self::Bool => Kind::Bool,
-            Self::Number => Kind::Number,
+            Self::Number | Self::Interval(_) => Kind::Number,
+            Self::Float => Kind::Float,
+            Self::Date => Kind::Date,
             Self::Time => Kind::Time,
             _ => Kind::Text,
         }
@@ -65,6 +71,8 @@ pub struct Builder {
     pub meaning: Meaning,
     steps: Vec<Step>,
     known: HashMap<(String, Vec<usize>), usize>,
+    /// The steps that would fail for every row. That is a mistake only if no `case` or its like guards them.
+    doomed: HashMap<usize, Error>,
 }
 
 /// Each step takes a column in every thread.
@@ -72,21 +80,20 @@ const MOST_STEPS: usize = 5000;
 
 impl Builder {
     pub fn new(numbers: NumberStyle, times: TimeStyle, folder: PathBuf, encoding: Option<&'static Encoding>) -> Self {
-        Self {
-            numbers,
-            times,
-            folder,
-            encoding,
-            side_files: Vec::new(),
-            meaning: Meaning::default(),
-            steps: Vec::new(),
-            known: HashMap::new(),
-        }
+        let (side_files, meaning, steps, known, doomed) = Default::default();
+        Self { numbers, times, folder, encoding, side_files, meaning, steps, known, doomed }
     }
 
     pub fn program<'a>(&self, results: impl IntoIterator<Item = &'a Typed>) -> Result<Program> {
-        let results: Vec<_> = results.into_iter().map(|typed| typed.step).collect();
-        let program = Program::new(&self.steps, &results);
+        let mut steps = Vec::new();
+        for result in results {
+            refuse_interval(result)?;
+            if let Some(mistake) = self.doomed.get(&result.step) {
+                return Err(mistake.clone());
+            }
+            steps.push(result.step);
+        }
+        let program = Program::new(&self.steps, &steps);
         match program.span_of_step(MOST_STEPS) {
             Some(span) => Err(span.mistake(format_args!("the job's expressions have more than {MOST_STEPS} terms"))),
             None => Ok(program),
@@ -124,22 +131,34 @@ impl Builder {
     /// `name` tells the kernel from every other that could read the same steps.
     pub fn apply(&mut self, name: &str, args: &[&Typed], of: Type, span: &Span, kernel: Kernel) -> Result<Typed> {
         let mut heap = Heap::default();
-        let columns: Option<Vec<_>> = args.iter().map(|arg| Some(vec![heap.put(self.as_constant(arg)?)])).collect();
-        let Some(columns) = columns else {
-            let steps: Vec<_> = args.iter().map(|arg| arg.step).collect();
-            let kinds: Vec<_> = args.iter().map(|arg| arg.kind()).collect();
-            return Ok(self.step((format!("{name} {kinds:?}"), steps.clone()), Op::Apply(kernel, steps), of, span));
-        };
-        let (indexes, mut result): (Vec<_>, _) = ((0..args.len()).collect(), [Cell::NULL]);
-        kernel(Args { columns: &columns, indexes: &indexes, len: 1 }, &mut heap, &mut result);
-        match heap.fault_in(result[0]) {
-            Some(fault) if fault.text == Cell::NULL => Err(span.mistake(format_args!("this {}", fault.problem))),
-            Some(fault) => Err(span.mistake(format_args!("{} {}", quoted(heap.text(fault.text)), fault.problem))),
-            None => Ok(self.constant(heap.value(of.kind(), result[0]), of, span)),
+        let mut mistake = args.iter().find_map(|arg| self.doomed.get(&arg.step)).cloned();
+        let constants: Option<Vec<_>> = args.iter().map(|arg| Some(vec![heap.put(self.as_constant(arg)?)])).collect();
+        if let Some(columns) = constants {
+            let (indexes, mut result): (Vec<_>, _) = ((0..args.len()).collect(), [Cell::NULL]);
+            kernel(Args { columns: &columns, indexes: &indexes, len: 1 }, &mut heap, &mut result);
+            if let Some(fault) = heap.fault_in(result[0]) {
+                let subject = if fault.text == Cell::NULL { "this".into() } else { quoted(heap.text(fault.text)) };
+                mistake = Some(fault.problem.advise(span.mistake(format_args!("{subject} {}", fault.problem.cause))));
+            } else if !heap.has_lost_quotient {
+                return Ok(self.constant(heap.value(of.kind(), result[0]), of, span));
+            }
+        }
+        let steps: Vec<_> = args.iter().map(|arg| arg.step).collect();
+        let kinds: Vec<_> = args.iter().map(|arg| arg.kind()).collect();
+        let typed = self.step((format!("{name} {kinds:?}"), steps.clone()), Op::Apply(kernel, steps), of, span);
+        self.doomed.extend(mistake.map(|mistake| (typed.step, mistake)));
+        Ok(typed)
+    }
+
+    /// Says that `choice` may pass over all its arguments but `first`, so that only a row can make those fail.
+    pub fn guard(&mut self, choice: &Typed, first: &Typed) {
+        if !self.doomed.contains_key(&first.step) {
+            self.doomed.remove(&choice.step);
         }
     }
 
     pub fn convert(&mut self, typed: &Typed, to: Type) -> Result<Typed> {
+        refuse_interval(typed)?;
         let (numbers, times, from) = (self.numbers, self.times.clone(), typed.kind());
         let kernel = match (from, to.kind()) {
             (from, kind) if from == kind || typed.of == Type::Null || (from, kind) == (Kind::Bool, Kind::Number) => {
@@ -158,14 +177,32 @@ impl Builder {
             ),
             (Kind::Text, Kind::Time) => strict(move |[text], heap| times.read(text, heap)),
             (Kind::Text, Kind::Bool) => strict(read_truth),
+            (Kind::Text, Kind::Float) => strict(move |[text], heap| numbers.read_float(text, heap)),
+            (Kind::Number | Kind::Bool, Kind::Float) => strict(|[number], heap| float::from_number(number, heap)),
+            (Kind::Float, Kind::Number) => strict(|[number], heap| float::to_number(number, heap)),
+            (Kind::Text, Kind::Date) => {
+                let time = self.convert(typed, Type::Time)?;
+                return self.convert(&time, to);
+            }
+            (Kind::Time, Kind::Date) => {
+                strict(|[time], heap| Cell::short_time(heap.time(time).days() * 86_400, 0, None))
+            }
+            (Kind::Date, Kind::Time) => strict(move |[date], heap| match times.at_wall(date.time()) {
+                Ok(time) => heap.put_time(time),
+                Err(problem) => heap.fault(problem, Cell::NULL),
+            }),
             (_, Kind::Bool) => return Err(typed.span.mistake("this is not a condition; compare it with something")),
-            (Kind::Time, _) => {
-                let advice = "year(t) and its like give its fields, and seconds_between(a, b) a length of time";
-                return Err(typed.span.mistake(format_args!("this is a time where a number is needed\n{advice}")));
+            (Kind::Time | Kind::Date, _) => {
+                let advice = "year(t) and its like give its fields, seconds_between(a, b) a length of time, and \
+                              t + interval 1 day a later time";
+                return Err(typed
+                    .span
+                    .mistake("this is a time where a number is needed")
+                    .advising(Remedy::other(advice)));
             }
             (_, _) => {
                 let advice = "a date goes in quotes, as '2020-01-03', and from_epoch(x) reads seconds since 1970";
-                return Err(typed.span.mistake(format_args!("this is not a time\n{advice}")));
+                return Err(typed.span.mistake("this is not a time").advising(Remedy::other(advice)));
             }
         };
         self.apply(&format!("as {:?}", to.kind()), &[typed], to, &typed.span, kernel)
@@ -182,8 +219,16 @@ impl Builder {
             Some(truth) => {
                 Err(truth.span.mistake("this is a condition where a value is needed; join conditions with `and`"))
             }
+            // Text beside a date may have a time of day, which must not be dropped.
+            None if common == Type::Date && !all.iter().all(|typed| self.is_whole_day(typed)) => Ok(Type::Time),
             None => Ok(common),
         }
+    }
+
+    fn is_whole_day(&self, typed: &Typed) -> bool {
+        let written = self.as_constant_text(typed).and_then(|text| Written::parse(text.as_bytes()).ok());
+        let is_bare_date = written.is_some_and(|time| (time.clock, time.nanos, time.offset) == (0, 0, None));
+        is_bare_date || matches!(typed.of, Type::Date | Type::Null)
     }
 
     /// The type in which to put them in order. Fields beside a date in quotes are times, which text would misorder.
@@ -203,6 +248,13 @@ impl Builder {
     /// The type in which `min`, `least` and their like compare: numbers, unless something says otherwise.
     pub fn extreme_type(&self, all: &[Typed]) -> Result<Type> {
         self.ordering_type(all).map(|common| if common <= Type::Text { Type::Number } else { common })
+    }
+}
+
+fn refuse_interval(typed: &Typed) -> Result {
+    match typed.of {
+        Type::Interval(_) => Err(typed.span.mistake("an interval can only be added to a time, or taken from one")),
+        _ => Ok(()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Bound expressions as steps that each fill a column for a whole batch.
 
-use partwise_base::quoted;
+use partwise_base::{Error, quoted};
 use partwise_engine::BATCH;
 
 use crate::kernel::{Args, Kernel};
@@ -12,6 +12,8 @@ use crate::value::{Cell, Heap, Value};
 pub enum Input {
     /// Of a row: the job's column with this index.
     Field(usize),
+    /// Of a row: a column that the row pipeline fills, such as a list's element.
+    Carried(usize),
     /// Of a group.
     Key(usize),
     Fold(usize),
@@ -116,19 +118,27 @@ impl Frame<'_> {
 
     /// What is wrong with a row, if a fault reached one of its results.
     pub fn fault(&self, row: usize, heap: &Heap) -> Option<String> {
+        self.error(row, heap).map(|error| error.to_string())
+    }
+
+    /// What is wrong with a row, if a fault reached one of its results.
+    pub fn error(&self, row: usize, heap: &Heap) -> Option<Error> {
         let fault = self.program.results.iter().find_map(|&step| heap.fault_in(self.columns[step][row]))?;
         let Step { op, span } = &self.program.steps[fault.step];
         let reads_field = |arg: usize| {
             let arg = &self.program.steps[arg];
             matches!(arg.op, Op::Input(Input::Field(_))) && arg.span.text().eq_ignore_ascii_case(span.text())
         };
-        let place = match op {
-            Op::Apply(_, args) if args.len() == 1 && reads_field(args[0]) => format!("column {}", span.text()),
-            _ => format!("`{}` in {}", span.text(), span.option()),
+        let is_column = matches!(op, Op::Apply(_, args) if args.len() == 1 && reads_field(args[0]));
+        let place = if is_column {
+            format!("column {}", span.text())
+        } else {
+            format!("`{}` in {}", span.text(), span.option())
         };
-        Some(match fault.text {
-            Cell::NULL => format!("{place} {}", fault.problem),
-            text => format!("{place}: {} {}", quoted(heap.text(text)), fault.problem),
-        })
+        let error = match fault.text {
+            Cell::NULL => Error::failed(format_args!("{place} {}", fault.problem.cause)),
+            text => Error::failed(format_args!("{place}: {} {}", quoted(heap.text(text)), fault.problem.cause)),
+        };
+        Some(fault.problem.advise(if is_column { error.in_column(span.text()) } else { error }))
     }
 }

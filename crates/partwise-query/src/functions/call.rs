@@ -43,6 +43,20 @@ impl<'a> Call<'a> {
         self.reading(0..count, result, kernel)
     }
 
+    /// For a kernel that may pass over all its arguments but the first.
+    pub fn choosing(self, result: Type, kernel: Kernel) -> Result<Typed> {
+        let Self { builder, name, args, span } = self;
+        let first = args[0].clone();
+        let choice = Call { builder: &mut *builder, name, args, span }.giving(result, kernel)?;
+        builder.guard(&choice, &first);
+        Ok(choice)
+    }
+
+    /// Whether any argument is a float, which makes arithmetic that of floats.
+    pub fn has_float(&self) -> bool {
+        self.args.iter().any(|arg| arg.of == Type::Float)
+    }
+
     /// For a kernel that reads only some arguments, because the others are constants that are built into it.
     pub fn reading(self, read: std::ops::Range<usize>, result: Type, kernel: Kernel) -> Result<Typed> {
         let all: Vec<_> = self.args.iter().map(|arg| arg.step).collect();

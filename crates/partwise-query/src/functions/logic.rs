@@ -36,7 +36,8 @@ pub fn compare(call: Call) -> Result<Typed> {
             strict(move |[a, b], heap| Cell::truth((heap.text(a) == heap.text(b)) == holds[1]))
         }
         Kind::Text => strict(move |[a, b], heap| verdict(heap.compare(Kind::Text, a, b))),
-        Kind::Time => strict(move |[a, b], heap| verdict(heap.compare(Kind::Time, a, b))),
+        Kind::Float => strict(move |[a, b], heap| verdict(heap.compare(Kind::Float, a, b))),
+        Kind::Time | Kind::Date => strict(move |[a, b], heap| verdict(heap.compare(Kind::Time, a, b))),
         _ => strict(move |[a, b], heap| verdict(heap.compare(Kind::Number, a, b))),
     };
     call.taking(&[common])?.giving(Type::Bool, kernel)
@@ -50,7 +51,12 @@ pub fn connect(call: Call) -> Result<Typed> {
         true => a,
         false => first_fault(&[a, b]).unwrap_or(Cell::NULL),
     });
-    call.taking(&[Type::Bool])?.giving(Type::Bool, kernel)
+    // A constant that cannot be read, such as a date with a slip in it, stays a mistake unless another one settles it.
+    let call = call.taking(&[Type::Bool])?;
+    if call.builder.as_constant(&call.args[0]).is_some_and(|first| Heap::default().put(first) == settling) {
+        return Ok(Typed { span: call.span, ..call.args[0].clone() });
+    }
+    call.giving(Type::Bool, kernel)
 }
 
 pub fn not(call: Call) -> Result<Typed> {
@@ -116,8 +122,10 @@ pub fn case(mut call: Call) -> Result<Typed> {
             _ if condition.is_fault() => condition,
             _ => std::hint::select_unpredictable(condition == Cell::TRUE, result, other),
         });
-        chosen =
-            call.inner("case", &[condition, result, &chosen]).taking(&[Type::Bool, common])?.giving(common, choose)?;
+        chosen = call
+            .inner("case", &[condition, result, &chosen])
+            .taking(&[Type::Bool, common])?
+            .choosing(common, choose)?;
     }
     Ok(chosen)
 }
@@ -126,7 +134,8 @@ pub fn coalesce(mut call: Call) -> Result<Typed> {
     let common = call.builder.common_type(&call.args)?;
     let args = call.builder.convert_all(&call.args, common)?;
     args[1..].iter().try_fold(args[0].clone(), |first, next| {
-        call.inner("coalesce", &[&first, next]).giving(common, lenient(|[a, b], _| if a == Cell::NULL { b } else { a }))
+        call.inner("coalesce", &[&first, next])
+            .choosing(common, lenient(|[a, b], _| if a == Cell::NULL { b } else { a }))
     })
 }
 

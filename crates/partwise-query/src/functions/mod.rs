@@ -1,12 +1,14 @@
 //! The functions and operators. Each function is one line of [`FUNCTIONS`], which also gives its help.
 
 mod call;
+mod float;
 mod logic;
 mod lookup;
 mod number;
+pub mod pattern;
 mod route;
 mod text;
-mod time;
+pub mod time;
 
 use std::fmt::Write;
 
@@ -51,6 +53,7 @@ const FUNCTIONS: [(&str, &[Function]); 6] = [
     ]),
     ("Any type", &[
         row("number(x)", "x read as a number", |call| stated(call, Type::Number)),
+        row("float(x)", "x read as a 64-bit float", |call| stated(call, Type::Float)),
         row("time(x)", "x read as a time", |call| stated(call, Type::Time)),
         row("text(x)", "x as text, compared by its bytes", |call| stated(call, Type::StatedText)),
         row("coalesce(x, ...)", "The first that is not null", logic::coalesce),
@@ -67,8 +70,14 @@ const FUNCTIONS: [(&str, &[Function]); 6] = [
         row("replace(x, old, new)", "With every `old` replaced", text::replace),
         row("split_part(x, separator, n)", "The nth piece, from 1, or from -1 at the end", text::split_part),
         row("starts_with(x, prefix)", "Whether x starts so", text::starts_with),
+        row("ends_with(x, suffix)", "Whether x ends so", text::ends_with),
         row("contains(x, text)", "Whether x holds that text", text::contains),
-        row("regexp_extract(x, pattern, [group])", "The first match, or that group of it; null if there is none", text::regexp_extract),
+        row("regexp_extract(x, pattern, [group])", "The first match, or that group of it; null if there is none", pattern::regexp_extract),
+        row("regexp_matches(x, pattern, [options])", "Whether the pattern matches somewhere in x", pattern::regexp_matches),
+        row("regexp_replace(x, pattern, new, [options])", "With the first match replaced, or all with 'g'; \\1 is a group", pattern::regexp_replace),
+        row("lpad(x, n, [fill])", "Filled on the left, or cut, to n characters", |call| text::pad(call, true)),
+        row("rpad(x, n, [fill])", "Filled on the right, likewise", |call| text::pad(call, false)),
+        row("fixed(x, places)", "The number x written with exactly so many places", number::fixed),
     ]),
     ("Numbers", &[
         row("abs(x)", "Without its sign", number::abs),
@@ -77,15 +86,25 @@ const FUNCTIONS: [(&str, &[Function]); 6] = [
         row("ceil(x)", "Rounded up to an integer", |call| number::round(call, Rounding::Up)),
         row("least(x, ...)", "The least that is not null", |call| logic::extreme(call, std::cmp::Ordering::Less)),
         row("greatest(x, ...)", "The greatest that is not null", |call| logic::extreme(call, std::cmp::Ordering::Greater)),
+        row("sqrt(x)", "The square root, as a float", |call| float::mapping(call, f64::sqrt)),
+        row("ln(x)", "The natural logarithm, as a float", |call| float::mapping(call, f64::ln)),
+        row("exp(x)", "e to the power x, as a float", |call| float::mapping(call, f64::exp)),
+        row("pow(x, y)", "x to the power y, as a float", float::pow),
     ]),
     ("Times", &[
         row("year(t)", "Such as 2020", |call| time::field(call, |time| time.date().0.into())),
+        row("quarter(t)", "1 to 4", |call| time::field(call, |time| time.date().1.div_ceil(3).into())),
         row("month(t)", "1 to 12", |call| time::field(call, |time| time.date().1.into())),
         row("day(t)", "1 to 31", |call| time::field(call, |time| time.date().2.into())),
         row("hour(t)", "0 to 23", |call| time::field(call, |time| (time.clock() / 3600).into())),
+        row("minute(t)", "0 to 59", |call| time::field(call, |time| (time.clock() / 60 % 60).into())),
+        row("second(t)", "0 to 59", |call| time::field(call, |time| (time.clock() % 60).into())),
         row("weekday(t)", "1 for Monday to 7 for Sunday", |call| time::field(call, |time| (time.days() + 3).rem_euclid(7) + 1)),
         row("year_month(t)", "Such as 2020-01", time::year_month),
+        row("date(t)", "The day, such as 2020-01-03", |call| stated(call, Type::Date)),
+        row("date_trunc(unit, t)", "The start of t's 'hour', 'day', 'week', 'month' or other unit", time::date_trunc),
         row("strftime(t, format)", "t written in a format such as '%Y-%m-%d'", time::strftime),
+        row("epoch(t)", "The seconds from 1970 to t", time::epoch),
         row("from_epoch(x)", "The time x seconds after 1970", |call| time::from_epoch(call, 0)),
         row("from_epoch_ms(x)", "The time x milliseconds after 1970", |call| time::from_epoch(call, 3)),
         row("duration(x)", "The seconds in a length such as 30:00:00", time::duration),
@@ -139,7 +158,7 @@ pub fn operator(call: Call) -> Result<Typed> {
         "in" => logic::is_in(call),
         "between" => logic::between(call),
         "=" | "!=" | "<" | "<=" | ">" | ">=" => logic::compare(call),
-        "like" => text::like(call),
+        "like" => pattern::like(call),
         "||" => text::concatenate(call),
         "number" => stated(call, Type::Number),
         "negate" => number::negate(call),

@@ -1,24 +1,21 @@
 //! Functions of text. Those that only cut give a narrower cell, and copy nothing.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use memchr::memmem;
 use partwise_base::Result;
-use regex::bytes::Regex;
 
 use super::Call;
 use super::number::integer;
 use crate::builder::{Type, Typed};
-use crate::kernel::{each_value, strict};
-use crate::syntax::Span;
-use crate::value::{Cell, Heap};
+use crate::kernel::strict;
+use crate::value::{Cell, Heap, Value};
 
 const TEXT: &[Type] = &[Type::Text];
 const TEXT_THEN_NUMBERS: &[Type] = &[Type::Text, Type::Number];
 
 #[inline(always)]
-fn slice(text: Cell, within: Range<usize>) -> Cell {
+pub fn slice(text: Cell, within: Range<usize>) -> Cell {
     Cell::text(text.range().start + within.start..text.range().start + within.end)
 }
 
@@ -82,9 +79,13 @@ pub fn substr(call: Call) -> Result<Typed> {
     call.or_integer(2, i64::from(u32::MAX)).taking(TEXT_THEN_NUMBERS)?.giving(Type::Text, kernel)
 }
 
+#[inline]
+fn characters(text: &[u8]) -> i64 {
+    text.iter().filter(|&&byte| starts_character(byte)).count() as i64
+}
+
 pub fn length(call: Call) -> Result<Typed> {
-    let count = |text: &[u8]| text.iter().filter(|&&byte| starts_character(byte)).count() as i64;
-    call.taking(TEXT)?.giving(Type::Number, strict(move |[text], heap| Cell::integer(count(heap.text(text)))))
+    call.taking(TEXT)?.giving(Type::Number, strict(|[text], heap| Cell::integer(characters(heap.text(text)))))
 }
 
 pub fn recase(call: Call, ascii: fn(&mut [u8]), any: fn(&str) -> String) -> Result<Typed> {
@@ -166,52 +167,43 @@ pub fn starts_with(call: Call) -> Result<Typed> {
         .giving(Type::Bool, strict(|[text, prefix], heap| Cell::truth(heap.text(text).starts_with(heap.text(prefix)))))
 }
 
+pub fn ends_with(call: Call) -> Result<Typed> {
+    call.taking(TEXT)?
+        .giving(Type::Bool, strict(|[text, suffix], heap| Cell::truth(heap.text(text).ends_with(heap.text(suffix)))))
+}
+
 pub fn contains(call: Call) -> Result<Typed> {
     let kernel = strict(|[text, wanted], heap| Cell::truth(memmem::find(heap.text(text), heap.text(wanted)).is_some()));
     call.taking(TEXT)?.giving(Type::Bool, kernel)
 }
 
-pub fn like(call: Call) -> Result<Typed> {
-    let translate = |c: char| match c {
-        '%' => ".*".into(),
-        '_' => ".".into(),
-        _ => regex::escape(c.encode_utf8(&mut [0; 4])),
-    };
-    let pattern: String = call.constant_text(1)?.chars().map(translate).collect();
-    let regex = compile(&format!("(?s)^{pattern}$"), &call.args[1].span)?;
-    call.taking(TEXT)?.reading(
-        0..1,
-        Type::Bool,
-        strict(move |[text], heap| Cell::truth(regex.is_match(heap.text(text)))),
-    )
-}
-
-pub fn regexp_extract(call: Call) -> Result<Typed> {
-    let call = call.or_integer(2, 0).taking(&[Type::Text, Type::Text, Type::Number])?;
-    let regex = compile(&call.constant_text(1)?, &call.args[1].span)?;
-    let group = call.builder.as_constant(&call.args[2]).and_then(|group| Heap::default().put(group).as_integer());
-    let Some(group) = group.and_then(|group| usize::try_from(group).ok()).filter(|&group| group < regex.captures_len())
-    else {
-        return Err(call.args[2]
-            .span
-            .mistake(format_args!("the pattern's groups are 0 to {}", regex.captures_len() - 1)));
-    };
-    call.reading(
-        0..1,
-        Type::Text,
-        Arc::new(move |args, heap, out| {
-            let mut groups = regex.capture_locations();
-            each_value(args, out, |[text]| {
-                let found = regex.captures_read(&mut groups, heap.text(text)).and_then(|_| groups.get(group));
-                let is_whole = |&(start, end): &(usize, usize)| str::from_utf8(&heap.text(text)[start..end]).is_ok();
-                found.filter(is_whole).map_or(Cell::NULL, |(start, end)| slice(text, start..end))
-            });
-        }),
-    )
-}
-
-fn compile(pattern: &str, span: &Span) -> Result<Regex> {
-    Regex::new(pattern).map_err(|cause| span.mistake(format_args!("this pattern cannot be used\n{cause}")))
+/// `lpad` or `rpad`. Text that is too long is cut at its end.
+pub fn pad(mut call: Call, is_left: bool) -> Result<Typed> {
+    if call.args.len() == 2 {
+        call.args.push(call.builder.constant(Value::Text(b" ".into()), Type::Text, &call.span));
+    }
+    let kernel = strict(move |[text, width, fill], heap| {
+        let width = match integer(width, heap) {
+            Ok(width) => width.max(0),
+            Err(fault) => return fault,
+        };
+        let (missing, fill_len) = (width - characters(heap.text(text)), characters(heap.text(fill)));
+        if missing <= 0 {
+            return slice(text, 0..offset(heap.text(text), width));
+        } else if fill_len == 0 {
+            return heap.fault("has nothing to fill with", Cell::NULL);
+        } else if !heap.has_room(((missing / fill_len) as usize).saturating_mul(fill.range().len())) {
+            return heap.too_much_text();
+        }
+        let last = slice(fill, 0..offset(heap.text(fill), missing % fill_len));
+        let padding = std::iter::repeat_n(fill, (missing / fill_len) as usize).chain([last]);
+        heap.write_text(|bytes| {
+            for piece in (!is_left).then_some(text).into_iter().chain(padding).chain(is_left.then_some(text)) {
+                bytes.extend_from_within(piece.range());
+            }
+        })
+    });
+    call.taking(&[Type::Text, Type::Number, Type::Text])?.giving(Type::Text, kernel)
 }
 
 #[cfg(test)]

@@ -3,9 +3,15 @@
 use partwise_base::Result;
 
 use super::Call;
+use super::number::integer;
 use crate::builder::{Type, Typed};
 use crate::kernel::{strict, swift};
-use crate::value::{Cell, Decimal, Kind, NumberStyle, Rounding, Time};
+use crate::syntax::Span;
+pub use crate::value::calendar::{Unit, next, truncate};
+use crate::value::{Advice, Cell, Decimal, Heap, Kind, NumberStyle, Problem, Rounding, Time, calendar};
+
+const LIKELY_MILLISECONDS: Problem =
+    Problem::new("is out of range", &[Advice::Say("if it counts milliseconds, say from_epoch_ms")]);
 
 pub fn field(call: Call, field: impl Fn(Time) -> i64 + Copy + Send + Sync + 'static) -> Result<Typed> {
     let kernel = swift(
@@ -52,6 +58,61 @@ pub fn strftime(call: Call) -> Result<Typed> {
     )
 }
 
+pub fn date_trunc(call: Call) -> Result<Typed> {
+    let (unit, style) = (unit(&call.constant_text(0)?, &call.args[0].span)?, call.builder.times.clone());
+    let kernel = strict(move |[time], heap| outcome(truncate(unit, heap.time(time), &style), time, heap));
+    call.taking(&[Type::Text, Type::Time])?.reading(1..2, Type::Time, kernel)
+}
+
+fn unit(name: &str, span: &Span) -> Result<Unit> {
+    Unit::named(name)
+        .ok_or_else(|| span.mistake("the units are second, minute, hour, day, week, month, quarter and year"))
+}
+
+/// `interval N unit`, where `call.name` is the unit.
+pub fn interval(call: Call) -> Result<Typed> {
+    let count = call.builder.convert(&call.args[0], Type::Number)?;
+    Ok(Typed { of: Type::Interval(unit(call.name, &call.span)?), span: call.span, ..count })
+}
+
+/// A time plus or minus an interval.
+pub fn shift(mut call: Call) -> Result<Typed> {
+    if call.name == "+" && matches!(call.args[0].of, Type::Interval(_)) {
+        call.args.swap(0, 1);
+    }
+    let time = call.builder.convert(&call.args[0], Type::Time)?;
+    let Type::Interval(unit) = call.args[1].of else {
+        unreachable!("the first is a time, so the second is the interval")
+    };
+    let (sign, style) = (if call.name == "+" { 1 } else { -1 }, call.builder.times.clone());
+    let kernel = strict(move |[time, count], heap| match integer(count, heap) {
+        Ok(count) => outcome(calendar::add(unit, sign * count, heap.time(time), &style), time, heap),
+        Err(fault) => fault,
+    });
+    call.builder.apply(&format!("{} {unit:?}", call.name), &[&time, &call.args[1]], Type::Time, &call.span, kernel)
+}
+
+/// The time that was computed from `source`, or the fault.
+fn outcome(time: std::result::Result<Time, Problem>, source: Cell, heap: &mut Heap) -> Cell {
+    match time {
+        Ok(time) => heap.put_time(time),
+        Err(_) => {
+            let text = heap.put_printed(Kind::Time, source);
+            heap.fault("gives a time outside the years 0 to 9999", text)
+        }
+    }
+}
+
+pub fn epoch(call: Call) -> Result<Typed> {
+    let kernel = strict(|[time], heap| match heap.time(time).instant() {
+        (seconds, 0) => Cell::integer(seconds),
+        (seconds, nanos) => {
+            heap.put_unchecked(Decimal::new(i128::from(seconds) * 1_000_000_000 + i128::from(nanos), 9).trimmed())
+        }
+    });
+    call.taking(&[Type::Time])?.giving(Type::Number, kernel)
+}
+
 /// The argument counts units of `10^-places` seconds.
 pub fn from_epoch(call: Call, places: u8) -> Result<Typed> {
     let style = call.builder.times.clone();
@@ -72,14 +133,7 @@ pub fn from_epoch(call: Call, places: u8) -> Result<Typed> {
                 Ok(time) => heap.put_time(time),
                 Err(problem) => {
                     let text = heap.put_printed(Kind::Number, count);
-                    heap.fault(
-                        if places == 0 {
-                            "is out of range; if it counts milliseconds, say from_epoch_ms"
-                        } else {
-                            problem
-                        },
-                        text,
-                    )
+                    heap.fault(if places == 0 { LIKELY_MILLISECONDS } else { problem }, text)
                 }
             }
         }),

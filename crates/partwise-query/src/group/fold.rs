@@ -50,6 +50,7 @@ pub struct States {
 /// In a pair's value, these stand for a cell whose value follows. No short cell ends in these bits.
 const TEXT: u64 = 0b010;
 const NUMBER: u64 = 0b011;
+const FLOAT: u64 = 0b110;
 const TIME: u64 = 0b111;
 
 impl States {
@@ -172,6 +173,7 @@ impl States {
             None => state,
         };
         match heap.compare(kind, value, state) {
+            Ordering::Equal if kind == Kind::Float => heap.float(value).is_sign_positive(),
             Ordering::Equal if kind == Kind::Time => heap.time(value).offset > heap.time(state).offset,
             Ordering::Equal => value != state && heap.number(value).scale > heap.number(state).scale,
             ordering => ordering == wanted,
@@ -222,6 +224,7 @@ impl States {
                     word(out, u64::from(number.scale) << 8 | NUMBER);
                     out.extend_from_slice(&number.mantissa.to_le_bytes());
                 }
+                Value::Float(float) => [FLOAT, float.to_bits()].into_iter().for_each(|bits| word(out, bits)),
                 Value::Time(Time { wall, nanos, offset }) => {
                     word(out, u64::from(*nanos) << 8 | TIME);
                     [*wall, offset.map_or(i64::MIN, i64::from)].into_iter().for_each(|number| word(out, number as u64));
@@ -286,6 +289,7 @@ fn take_word(bytes: &mut &[u8]) -> u64 {
 fn take_held(word: u64, written: &mut &[u8], heap: &mut Heap) -> Cell {
     match word & 0b111 {
         TEXT => heap.put_text(written.split_off(..word as usize >> 8).unwrap_or_default()),
+        FLOAT => heap.put_float(f64::from_bits(take_word(written))),
         NUMBER => {
             heap.put_unchecked(Decimal { mantissa: I256::from_le_bytes(take(written)), scale: (word >> 8) as u8 })
         }

@@ -66,9 +66,9 @@ impl Form {
             match (kind, column[at]) {
                 (_, Cell::NULL) if is_json => out.extend_from_slice(b"null"),
                 (Kind::Text, text) if text.is_value() => self.style.write_text(heap.text(text), out)?,
-                (Kind::Time, time) if is_json => {
+                (Kind::Time | Kind::Date, time) if is_json => {
                     out.push(b'"');
-                    heap.print(Kind::Time, time, out);
+                    heap.print(*kind, time, out);
                     out.push(b'"');
                 }
                 (kind, cell) => heap.print(*kind, cell, out),

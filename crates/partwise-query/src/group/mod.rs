@@ -214,8 +214,8 @@ impl Job for Group {
         };
         let column_type = |kind: &Kind| match kind {
             Kind::Text => ColumnType::Text,
-            Kind::Number => ColumnType::Number,
-            Kind::Time => ColumnType::Time,
+            Kind::Number | Kind::Float => ColumnType::Number,
+            Kind::Time | Kind::Date => ColumnType::Time,
             Kind::Bool => ColumnType::Bool,
         };
         let schema =

@@ -130,7 +130,7 @@ impl<'a> GroupReducer<'a> {
                 Input::Fold(index) => cells.for_each(|(cell, &group)| *cell = states.result(index, group, heap)),
                 Input::Key(index) => cells.for_each(|(cell, &group)| *cell = columns[index][group]),
                 Input::List(index) => cells.for_each(|(cell, &group)| *cell = columns[job.keys.len() + index][group]),
-                Input::Field(_) => {}
+                Input::Field(_) | Input::Carried(_) => {}
             }
         });
         frame.run(heap);

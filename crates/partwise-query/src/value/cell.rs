@@ -6,8 +6,8 @@
 //! | fault | its index in the heap plus 1, `0` |
 //! | text | start in the heap (32), length (31), `1` |
 //! | short number, truth value | mantissa (56), scale (6), `01` |
-//! | short time | seconds (40), milliseconds (10), offset (12), `01` |
-//! | any other number or time | its index in the heap, `11` |
+//! | short time, date | seconds (40), milliseconds (10), offset (12), `01` |
+//! | float, any other number or time | its index in the heap, `11` |
 //!
 //! A fault is a value like any other, which spreads to whatever is computed from it. So `case`, `and` and `or` guard
 //! their branches merely by not choosing them, and a row is bad only if a fault reaches what the job uses.
@@ -16,7 +16,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::decimal::QUOTIENT_PLACES;
-use super::{Decimal, Time};
+use super::{Decimal, Problem, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cell(pub u64);
@@ -26,7 +26,10 @@ pub struct Cell(pub u64);
 pub enum Kind {
     Text,
     Number,
+    Float,
     Time,
+    /// A time at midnight with no offset, which prints without its clock.
+    Date,
     Bool,
 }
 
@@ -36,8 +39,11 @@ pub struct Heap {
     /// Text, which is always UTF-8.
     pub bytes: Vec<u8>,
     pub numbers: Vec<Decimal>,
+    pub floats: Vec<f64>,
     pub times: Vec<Time>,
     pub faults: Vec<Fault>,
+    /// Whether a quotient that is not zero has been rounded to zero.
+    pub has_lost_quotient: bool,
 }
 
 /// A value that needs no heap.
@@ -47,6 +53,7 @@ pub enum Value {
     Short(Cell),
     Text(Vec<u8>),
     Number(Decimal),
+    Float(f64),
     Time(Time),
 }
 
@@ -59,9 +66,6 @@ pub struct Fault {
     /// The step of the program that made it.
     pub step: usize,
 }
-
-/// What follows the text at fault in a message.
-pub type Problem = &'static str;
 
 const SHORT: u64 = 0b01;
 const WIDE: u64 = 0b11;
@@ -212,7 +216,7 @@ impl Cell {
         Some(Self::short((self.0 as i64 & !0xFF).checked_mul(other.mantissa())? >> 8, scale))
     }
 
-    /// As [`Decimal::over`], if both numbers and the quotient are short.
+    /// As [`Decimal::over`], if both numbers and the quotient are short, and it is not lost by rounding.
     #[inline]
     pub fn over(self, other: Self) -> Option<Self> {
         (self.is_short() && other.is_short() && other.mantissa() != 0).then_some(())?;
@@ -226,7 +230,7 @@ impl Cell {
             }
         }
         let sign = if (self.mantissa() < 0) == (other.mantissa() < 0) { 1 } else { -1 };
-        (digits < 1 << 55).then(|| Self::short(sign * digits as i64, scale))
+        (digits < 1 << 55 && (digits != 0 || dividend == 0)).then(|| Self::short(sign * digits as i64, scale))
     }
 }
 
@@ -239,13 +243,12 @@ pub const POWERS_OF_TEN: [i64; 18] = {
     powers
 };
 
-pub const OVERFLOW: Problem = "gives a number of more than 38 digits";
-
 impl Heap {
     /// Frees all but the first `len` bytes.
     pub fn reset(&mut self, len: usize) {
         self.bytes.truncate(len);
         self.numbers.clear();
+        self.floats.clear();
         self.times.clear();
         self.faults.clear();
     }
@@ -266,13 +269,18 @@ impl Heap {
     }
 
     #[inline(always)]
+    pub fn float(&self, cell: Cell) -> f64 {
+        self.floats[cell.0 as usize >> 2]
+    }
+
+    #[inline(always)]
     pub fn time(&self, cell: Cell) -> Time {
         cell.index().map_or_else(|| cell.time(), |index| self.times[index])
     }
 
     #[cold]
-    pub fn fault(&mut self, problem: Problem, text: Cell) -> Cell {
-        self.faults.push(Fault { problem, text, step: 0 });
+    pub fn fault(&mut self, problem: impl Into<Problem>, text: Cell) -> Cell {
+        self.faults.push(Fault { problem: problem.into(), text, step: 0 });
         Cell((self.faults.len() as u64) << 1)
     }
 
@@ -310,7 +318,7 @@ impl Heap {
     pub fn put_number(&mut self, number: Option<Decimal>) -> Cell {
         match number.and_then(Decimal::checked) {
             Some(number) => self.put_unchecked(number),
-            None => self.fault(OVERFLOW, Cell::NULL),
+            None => self.fault("gives a number of more than 38 digits", Cell::NULL),
         }
     }
 
@@ -321,6 +329,16 @@ impl Heap {
         }
         self.numbers.push(number);
         Cell::at_index(self.numbers.len() - 1)
+    }
+
+    /// A fault, unless it is finite.
+    #[inline(always)]
+    pub fn put_float(&mut self, float: f64) -> Cell {
+        if !float.is_finite() {
+            return self.fault("gives no finite number", Cell::NULL);
+        }
+        self.floats.push(float);
+        Cell::at_index(self.floats.len() - 1)
     }
 
     #[inline(always)]
@@ -337,6 +355,7 @@ impl Heap {
         match (kind, cell.index()) {
             (Kind::Text, _) if cell.is_value() => Value::Text(self.text(cell).into()),
             (Kind::Time, Some(index)) => Value::Time(self.times[index]),
+            (Kind::Float, Some(index)) => Value::Float(self.floats[index]),
             (_, Some(index)) => Value::Number(self.numbers[index]),
             _ => Value::Short(cell),
         }
@@ -347,6 +366,7 @@ impl Heap {
             Value::Short(cell) => *cell,
             Value::Text(text) => self.put_text(text),
             Value::Number(number) => self.put_unchecked(*number),
+            Value::Float(float) => self.put_float(*float),
             Value::Time(time) => self.put_time(*time),
         }
     }
@@ -356,7 +376,8 @@ impl Heap {
     pub fn compare(&self, kind: Kind, a: Cell, b: Cell) -> Ordering {
         match kind {
             Kind::Text => self.text(a).cmp(self.text(b)),
-            Kind::Time => self.time(a).instant().cmp(&self.time(b).instant()),
+            Kind::Float => self.float(a).partial_cmp(&self.float(b)).unwrap_or(Ordering::Equal),
+            Kind::Time | Kind::Date => self.time(a).instant().cmp(&self.time(b).instant()),
             Kind::Number | Kind::Bool => match a.aligned(b) {
                 Some((a, b)) => a.mantissa().cmp(&b.mantissa()),
                 None => self.number(a).compare(self.number(b)),
@@ -372,7 +393,9 @@ impl Heap {
             Kind::Text => out.extend_from_slice(self.text(cell)),
             Kind::Number if cell.is_short() => super::number::print_short(cell, out),
             Kind::Number => self.number(cell).print(out),
+            Kind::Float => super::float::print(self.float(cell), out),
             Kind::Time => self.time(cell).print(out),
+            Kind::Date => self.time(cell).print_date(out),
             Kind::Bool => out.extend_from_slice(if cell == Cell::TRUE { b"true" } else { b"false" }),
         }
     }

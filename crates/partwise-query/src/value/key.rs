@@ -2,9 +2,12 @@
 
 use partwise_engine::key::{put_text, take_text};
 
+use super::encode::take_array;
 use super::{Cell, Decimal, Heap, Kind, Time};
 
 const NULL: u8 = 0;
+const FLOAT: u8 = 1;
+const SIGN: u64 = 1 << 63;
 /// A number starts with this byte plus the length of its whole part, or below it for a negative one.
 const ZERO: u8 = 0x80;
 const NO_OFFSET: i32 = i32::MIN;
@@ -16,6 +19,13 @@ pub fn put(kind: Kind, cell: Cell, heap: &Heap, key: &mut Vec<u8>) {
         Kind::Text => put_text(key, heap.text(cell)),
         _ if cell == Cell::NULL => key.push(NULL),
         Kind::Number | Kind::Bool => put_number(cell, heap, key),
+        Kind::Float => {
+            // Adding zero makes the two zeros one.
+            let bits = (heap.float(cell) + 0.0).to_bits();
+            key.push(FLOAT);
+            key.extend_from_slice(&(if bits & SIGN == 0 { bits | SIGN } else { !bits }).to_be_bytes());
+        }
+        Kind::Date => put_integer(cell.time().days().into(), key),
         Kind::Time => {
             let (seconds, nanos) = heap.time(cell).instant();
             put_integer(seconds.into(), key);
@@ -43,6 +53,12 @@ pub fn take(kind: Kind, key: &mut &[u8], heap: &mut Heap) -> Cell {
     match kind {
         Kind::Text => heap.write_text(|text| take_text(key, text)),
         Kind::Number | Kind::Bool => take_number(key, heap),
+        Kind::Float => {
+            let [_, bits @ ..] = take_array::<9>(key);
+            let bits = u64::from_be_bytes(bits);
+            heap.put_float(f64::from_bits(if bits & SIGN == 0 { !bits } else { bits ^ SIGN }))
+        }
+        Kind::Date => Cell::short_time(take_integer(key) as i64 * 86_400, 0, None),
         Kind::Time => {
             let [seconds, nanos, offset] = [(); 3].map(|()| take_integer(key) as i64);
             let offset = Some(offset as i32).filter(|&offset| offset != NO_OFFSET);

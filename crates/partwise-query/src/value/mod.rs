@@ -1,12 +1,19 @@
-//! What expressions compute with: text, exact numbers, times and truth values, and how each is read, held and written.
+//! What expressions compute with: text, exact numbers, floats, times and truth values, and how each is read, held and
+//! written.
 
+pub mod calendar;
 mod cell;
 mod decimal;
+pub mod encode;
+pub mod float;
 pub mod key;
 mod number;
+mod problem;
 mod time;
 
+pub use calendar::Unit;
 pub use cell::{Cell, Heap, Kind, Value};
-pub use decimal::{Decimal, Rounding};
+pub use decimal::{Decimal, QUOTIENT_PLACES, Rounding};
 pub use number::NumberStyle;
+pub use problem::{Advice, Problem};
 pub use time::{Time, TimeStyle};

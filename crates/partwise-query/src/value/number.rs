@@ -1,9 +1,11 @@
 //! Reads and prints numbers.
 
+use std::borrow::Cow;
+
 use partwise_engine::key::append;
 
-use super::cell::{Cell, Heap, Problem};
-use super::decimal::Decimal;
+use super::Advice::{Pass, PassWith, Say};
+use super::{Advice, Cell, Decimal, Heap, Problem, float};
 
 /// How the input spells its numbers.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +15,7 @@ pub struct NumberStyle {
 }
 
 const ONES: u64 = u64::MAX / 255;
+const TOO_WIDE: Problem = Problem::new("has more than 38 digits", &[Say("float(x) reads it as a 64-bit float")]);
 
 impl NumberStyle {
     pub const PLAIN: Self = Self { point: b'.', thousands: None };
@@ -39,14 +42,44 @@ impl NumberStyle {
         if let Some(number) = self.read_sixteen(heap.text(text)) {
             return number;
         }
-        match heap.str(text).trim() {
+        match &*narrowed(heap.str(text).trim()) {
             "" => Cell::NULL,
             trimmed => match self.parse(trimmed) {
                 Some(number) if number.checked().is_some() => heap.put_number(Some(number)),
-                Some(_) => heap.fault("has more than 38 digits", text),
+                Some(_) => heap.fault(TOO_WIDE, text),
                 None => heap.fault(self.problem(trimmed), text),
             },
         }
+    }
+
+    /// The nearest float to any spelling of a number. Text of only blanks is null.
+    pub fn read_float(self, text: Cell, heap: &mut Heap) -> Cell {
+        // A zero goes the long way, which keeps its sign.
+        let short = self.read_sixteen(heap.text(text)).and_then(float::from_short).filter(|&float| float != 0.0);
+        if let Some(float) = short {
+            return heap.put_float(float);
+        }
+        let trimmed = narrowed(heap.str(text).trim());
+        if trimmed.is_empty() {
+            return Cell::NULL;
+        }
+        let is_plain = self.point == b'.' && self.thousands.is_none() && trimmed.is_ascii();
+        let float = if is_plain { trimmed.parse().ok() } else { self.parse_float(&trimmed) };
+        match float {
+            Some(float) if f64::is_finite(float) => heap.put_float(float),
+            _ if self.parse(&trimmed).is_some() => heap.fault("is too large for a float", text),
+            _ => heap.fault(self.problem(&trimmed), text),
+        }
+    }
+
+    fn parse_float(self, text: &str) -> Option<f64> {
+        self.parse(text)?;
+        let plain = text.chars().filter_map(|c| match c {
+            '−' => Some('-'),
+            '0'..='9' | 'e' | 'E' | '+' | '-' => Some(c),
+            _ => (c == char::from(self.point)).then_some('.'),
+        });
+        plain.collect::<String>().parse().ok()
     }
 
     /// Up to sixteen digits, with perhaps a minus and a point.
@@ -94,31 +127,51 @@ impl NumberStyle {
         Some(Decimal::new(if is_negative { -mantissa } else { mantissa }, scale.clamp(0, most) as u8))
     }
 
+    /// Why `text` is no number, with the advice that fits it.
     fn problem(self, text: &str) -> Problem {
+        const THOUSANDS: &[Advice] = &[Pass("to allow a mark between thousands", "thousands")];
+        const COMMA: Advice = Pass("if its comma is the point", "decimal-comma");
         let reads_with = |point, thousands| Self { point, thousands }.parse(text).is_some();
-        match (reads_with(b',', Some('.')) || reads_with(b',', Some(' ')), reads_with(b'.', Some(','))) {
-            _ if self.point == b',' && reads_with(b'.', None) && !reads_with(b',', Some('.')) => {
-                "is not a number, since --decimal-comma makes the comma the point"
-            }
-            (true, _) if self.point == b',' => "is not a number; to allow a mark between thousands, pass --thousands",
-            (true, true) => "is not a number; say what its comma is, with --decimal-comma or --thousands ,",
-            (true, false) if text.contains(',') => "is not a number; if its comma is the point, pass --decimal-comma",
-            _ if [',', '.', ' ', '\'']
-                .into_iter()
-                .any(|mark| reads_with(b'.', Some(mark)) || reads_with(b',', Some(mark))) =>
-            {
-                "is not a number; to allow a mark between thousands, pass --thousands"
-            }
-            _ if text.contains(':') && text.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte)) => {
-                "is not a number; duration(x) reads it as seconds"
-            }
-            _ if partwise_base::time::Written::parse(text.as_bytes()).is_ok() => {
-                "is not a number; time(x) reads it as a time"
-            }
-            _ if text.bytes().any(|byte| byte.is_ascii_digit()) => "is not a number",
-            _ => "is not a number; if it stands for no value, pass --null; if the column is text, say text(x)",
+        if self.point == b',' && reads_with(b'.', None) && !reads_with(b',', Some('.')) {
+            return "is not a number, since --decimal-comma makes the comma the point".into();
         }
+        let reads_with_comma = reads_with(b',', Some('.')) || reads_with(b',', Some(' '));
+        let has_marks =
+            [',', '.', ' ', '\''].into_iter().any(|mark| reads_with(b'.', Some(mark)) || reads_with(b',', Some(mark)));
+        let bare = text.trim_matches(|c: char| !c.is_ascii_digit());
+        let has_sign = text.replacen(bare, "", 1).contains(|c: char| !c.is_ascii_alphabetic());
+        let advice: &[Advice] = if reads_with_comma && self.point == b',' {
+            THOUSANDS
+        } else if reads_with_comma && reads_with(b'.', Some(',')) {
+            &[COMMA, PassWith("if it marks thousands", "thousands", ",")]
+        } else if reads_with_comma && text.contains(',') {
+            &[COMMA]
+        } else if has_marks {
+            THOUSANDS
+        } else if text.contains(':') && text.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte)) {
+            &[Say("duration(x) reads it as seconds")]
+        } else if partwise_base::time::Written::parse(text.as_bytes()).is_ok() {
+            &[Say("time(x) reads it as a time")]
+        } else if bare.is_empty() {
+            &[Pass("if it stands for no value", "null"), Say("if the column is text, say text(x)")]
+        } else if text.starts_with('(') && text.ends_with(')') {
+            &[Say("if brackets mark a negative amount, say replace(replace(x, '(', '-'), ')', '')")]
+        } else if has_sign && bare.chars().all(|c| c.is_ascii_digit() || ".,' ".contains(c)) {
+            &[Say("to drop a currency sign or a unit, say replace(x, '$', '') or its like")]
+        } else {
+            &[]
+        };
+        Problem::new("is not a number", advice)
     }
+}
+
+/// `text` with ASCII for the full-width digits and signs of East Asian keyboards.
+fn narrowed(text: &str) -> Cow<'_, str> {
+    let is_wide = |c: char| matches!(c, '０'..='９' | '＋' | '，' | '－' | '．');
+    if text.is_ascii() || !text.contains(is_wide) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_wide(c) { char::from((c as u32 - 0xFEE0) as u8) } else { c }).collect()
 }
 
 #[inline(always)]

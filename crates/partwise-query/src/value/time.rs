@@ -7,9 +7,10 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use partwise_base::time::{TimeProblem, Written, date_from_days};
-use partwise_base::{Error, Result, closest};
+use partwise_base::{Error, Remedy, Result, closest};
 
-use super::cell::{Cell, Heap, Problem};
+use super::Advice::{Pass, PassWith, Say};
+use super::{Cell, Heap, Problem};
 
 /// A time in the years 0 to 9999.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +24,19 @@ pub struct Time {
 
 const FIRST: i64 = -62_167_219_200;
 const LAST: i64 = 253_402_300_799;
-const OUT_OF_RANGE: Problem = "is a time outside the years 0 to 9999";
+pub const OUT_OF_RANGE: Problem = Problem::new("is a time outside the years 0 to 9999", &[]);
+const NOT_YEAR_FIRST: Problem = Problem::new(
+    "is not a time with its year first",
+    &[PassWith("to say how it is written, such as with the day first", "date-format", "'%d/%m/%Y %H:%M'")],
+);
+const BARE_NUMBER: Problem = Problem::new(
+    "is a number, not a time",
+    &[
+        Say("if it counts from 1970, say from_epoch(x) or from_epoch_ms(x)"),
+        Say("if it is a spreadsheet's count of days, save it as a date"),
+        Pass("if its digits spell a date", "date-format"),
+    ],
+);
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 impl Time {
@@ -54,8 +67,23 @@ impl Time {
         EPOCH.saturating_add(SignedDuration::new(self.wall, self.nanos as i32))
     }
 
+    #[inline]
+    pub fn print_date(self, out: &mut Vec<u8>) {
+        let (year, month, day) = self.date();
+        let ([a, b], [c, d]) = (two_digits((year / 100).into()), two_digits((year % 100).into()));
+        let (month, day) = (two_digits(month.into()), two_digits(day.into()));
+        out.extend_from_slice(&[a, b, c, d, b'-', month[0], month[1], b'-', day[0], day[1]]);
+    }
+
     pub fn print(self, out: &mut Vec<u8>) {
-        _ = write!(out, "{}", self.civil());
+        if self.nanos == 0 {
+            let [hour, minute, second] =
+                [self.clock() / 3600, self.clock() / 60 % 60, self.clock() % 60].map(two_digits);
+            self.print_date(out);
+            out.extend_from_slice(&[b'T', hour[0], hour[1], b':', minute[0], minute[1], b':', second[0], second[1]]);
+        } else {
+            _ = write!(out, "{}", self.civil());
+        }
         match self.offset.map(|offset| (if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())) {
             None => {}
             Some((_, 0)) => out.push(b'Z'),
@@ -69,10 +97,16 @@ impl Time {
     }
 }
 
+#[inline(always)]
+fn two_digits(number: u32) -> [u8; 2] {
+    [b'0' + (number / 10) as u8, b'0' + (number % 10) as u8]
+}
+
 /// How the input spells its times, and the zone that they are in.
 #[derive(Clone, Debug, Default)]
 pub struct TimeStyle {
-    formats: Vec<String>,
+    /// Each with the offset of a time that it reads without one.
+    formats: Vec<(String, Option<i32>)>,
     zone: Option<TimeZone>,
 }
 
@@ -83,12 +117,15 @@ impl TimeStyle {
         for format in formats {
             let written = jiff::fmt::strtime::format(format, &example);
             if let Err(cause) = written.and_then(|text| parse(format, text.as_bytes())) {
-                return Err(Error::usage(format_args!(
-                    "--date-format '{format}' cannot be used: {cause}\nit is written as for strptime, such as '%d/%m/%Y %H:%M'"
-                )));
+                return Err(Error::usage(format_args!("--date-format '{format}' cannot be used: {cause}"))
+                    .advising(Remedy::other("it is written as for strptime, such as '%d/%m/%Y %H:%M'")));
             }
         }
-        Ok(Self { formats: formats.to_vec(), zone: zone.map(find_zone).transpose()? })
+        // Without a zone, a time keeps its written fields, so a fixed offset in its format is only text.
+        let fixed = |format: &String| (format.clone(), zone.and_then(|_| fixed_offset(format)));
+        let formats =
+            formats.iter().map(fixed).chain(formats.iter().flat_map(|format| other_offsets(format))).collect();
+        Ok(Self { formats, zone: zone.map(find_zone).transpose()? })
     }
 
     /// Whether [`Self::read_fixed`] can stand in for [`Self::read`].
@@ -97,7 +134,7 @@ impl TimeStyle {
     }
 
     pub fn fits_a_format(&self, text: &str) -> bool {
-        self.formats.iter().any(|format| parse(format, text.as_bytes()).is_ok())
+        self.formats.iter().any(|(format, _)| parse(format, text.as_bytes()).is_ok())
     }
 
     /// Without a branch; null for any other layout than those of [`Written::from_words`].
@@ -120,25 +157,21 @@ impl TimeStyle {
 
     fn parse(&self, text: &[u8]) -> std::result::Result<Time, Problem> {
         let mut has_short_year = false;
-        for time in self.formats.iter().filter_map(|format| parse(format, text).ok()) {
+        for (format, offset) in &self.formats {
+            let Ok(time) = parse(format, text) else { continue };
             // `%Y` takes `03/01/20` for the year 20.
             if time.wall >= FIRST && time.date().0 >= 100 {
-                return Ok(time);
+                return Ok(Time { offset: time.offset.or(*offset), ..time });
             }
             has_short_year = true;
         }
         match Written::parse(text) {
             Ok(written) => Ok(Time { wall: written.wall_seconds(), nanos: written.nanos, offset: written.offset }),
-            Err(_) if has_short_year => Err("has a year of two digits; in --date-format that is %y"),
-            Err(TimeProblem::Impossible) => Err("is a date or a time of day that does not exist"),
-            Err(_) if !self.formats.is_empty() => Err("fits no --date-format, or is a date that does not exist"),
-            Err(_) if text.splitn(2, |&byte| byte == b'.').flatten().all(u8::is_ascii_digit) => Err(
-                "is a number, not a time; if it counts from 1970, say from_epoch(x) or from_epoch_ms(x); if it is a \
-                 spreadsheet's count of days, save it as a date; or else pass --date-format",
-            ),
-            Err(_) => Err(
-                "is not a time with its year first; say how it is written with --date-format, such as '%d/%m/%Y %H:%M'",
-            ),
+            Err(_) if has_short_year => Err("has a year of two digits; in --date-format that is %y".into()),
+            Err(TimeProblem::Impossible) => Err("is a date or a time of day that does not exist".into()),
+            Err(_) if !self.formats.is_empty() => Err("fits no --date-format, or is a date that does not exist".into()),
+            Err(_) if text.splitn(2, |&byte| byte == b'.').flatten().all(u8::is_ascii_digit) => Err(BARE_NUMBER),
+            Err(_) => Err(NOT_YEAR_FIRST),
         }
     }
 
@@ -157,8 +190,23 @@ impl TimeStyle {
             AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
                 Ok(Time { offset: Some(offset.seconds()), ..time })
             }
-            _ => Err("is a local time that a clock change in --tz skips"),
+            // A date stands for the start of its day, even where the clocks skip that day's midnight.
+            AmbiguousOffset::Gap { .. } => match self.at_wall(time) {
+                Ok(start) if (time.clock(), time.nanos) == (0, 0) && start.days() == time.days() => Ok(start),
+                _ => Err("is a local time that a clock change in --tz skips".into()),
+            },
         }
+    }
+
+    /// The time with these calendar fields in the zone. One that a clock change skips moves on by the length of the gap.
+    pub fn at_wall(&self, time: Time) -> std::result::Result<Time, Problem> {
+        let Some(zone) = self.zone.as_ref().filter(|_| (FIRST..=LAST).contains(&time.wall)) else {
+            return self.in_zone(time);
+        };
+        let (AmbiguousOffset::Unambiguous { offset }
+        | AmbiguousOffset::Fold { before: offset, .. }
+        | AmbiguousOffset::Gap { before: offset, .. }) = zone.to_ambiguous_timestamp(time.civil()).offset();
+        self.in_zone(Time { offset: Some(offset.seconds()), ..time })
     }
 
     /// For `strftime`. A time with no offset counts as UTC.
@@ -175,6 +223,26 @@ impl TimeStyle {
 /// Timestamps stop a day short of the year 10000, and exports often use its last second for "never".
 fn nearest_timestamp(seconds: i64) -> Timestamp {
     Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX)
+}
+
+/// `format` for each other way in which people write the offset that its `%z` stands for.
+fn other_offsets(format: &str) -> Vec<(String, Option<i32>)> {
+    let Some(code) = ["%z", "%:z"].into_iter().find(|code| format.contains(code)) else { return Vec::new() };
+    let others = ["%z", "%:z", "%:::z", "Z", "UTC", "GMT"].into_iter().filter(|&other| other != code);
+    others.map(|other| (format.replace(code, other), Some(0))).collect()
+}
+
+/// The offset that `format` has as fixed text, such as `Z`, `GMT` or `+0800`.
+fn fixed_offset(format: &str) -> Option<i32> {
+    // A code ends with its first letter.
+    let after_code = |piece: &'_ str| piece.find(|c: char| c.is_ascii_alphabetic()).map_or(0, |letter| letter + 1);
+    let texts = format.split('%').enumerate().map(|(at, piece)| &piece[if at == 0 { 0 } else { after_code(piece) }..]);
+    texts.flat_map(|text| text.split([' ', '(', ')', '[', ']', ','])).find_map(|word| {
+        let word = word.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ':');
+        // The `-01` of `%Y-%m-01` is a day.
+        let is_offset = !word.starts_with('-') || word.len() >= "-0800".len() && word.rfind('-') == Some(0);
+        Written::parse(format!("2000-01-01 00:00 {word}").as_bytes()).ok().filter(|_| is_offset)?.offset
+    })
 }
 
 fn parse(format: &str, text: &[u8]) -> std::result::Result<Time, jiff::Error> {
@@ -213,8 +281,7 @@ fn find_zone(name: &str) -> Result<TimeZone> {
             .map(String::as_str)
             .find(|known| known.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(name)));
         let example = city.or_else(|| closest(name, names.iter().map(String::as_str))).unwrap_or("Asia/Shanghai");
-        Error::usage(format_args!(
-            "--tz '{name}' is not a time zone; give a name such as {example}, or an offset such as +08:00"
-        ))
+        Error::usage(format_args!("--tz '{name}' is not a time zone"))
+            .advising(Remedy::other(format_args!("give a name such as {example}, or an offset such as +08:00")))
     })
 }

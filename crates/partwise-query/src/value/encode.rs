@@ -1,0 +1,169 @@
+//! Any value or null as bytes that come back exactly: a number keeps its scale, a time its offset, and empty text is
+//! not null. The bytes do not depend on the machine. Unlike those of `key`, they do not sort.
+//!
+//! | Value | Bytes |
+//! |---|---|
+//! | null | 0 |
+//! | text | its length plus 1 as a varint, then its bytes |
+//! | short number, truth value | its scale and `01`, then its mantissa as a zigzag varint |
+//! | other number | its scale and `11`, then its mantissa (32) |
+//! | short time, date | its cell (8), whose first byte ends in `01` |
+//! | other time | `11`, seconds (8), nanoseconds (4), offset (4) |
+//! | float | `11`, its bits (8) |
+//!
+//! Numbers of fixed width are little-endian.
+
+use ethnum::I256;
+use partwise_engine::key::append;
+
+use super::{Cell, Decimal, Heap, Kind, Time};
+
+const WIDE: u8 = 0b11;
+const NO_OFFSET: i32 = i32::MIN;
+
+/// `cell` is no fault.
+#[inline(always)]
+pub fn put(kind: Kind, cell: Cell, heap: &Heap, out: &mut Vec<u8>) {
+    match kind {
+        _ if !cell.is_value() => out.push(0),
+        Kind::Text => {
+            put_varint(cell.range().len() as u64 + 1, out);
+            append(out, heap.text(cell));
+        }
+        _ if !cell.is_short() => put_wide(kind, cell, heap, out),
+        Kind::Time | Kind::Date => out.extend_from_slice(&cell.0.to_le_bytes()),
+        _ => {
+            out.push(cell.0 as u8);
+            put_varint((cell.mantissa() << 1 ^ cell.mantissa() >> 63) as u64, out);
+        }
+    }
+}
+
+fn put_wide(kind: Kind, cell: Cell, heap: &Heap, out: &mut Vec<u8>) {
+    match kind {
+        Kind::Float => {
+            out.push(WIDE);
+            out.extend_from_slice(&heap.float(cell).to_le_bytes());
+        }
+        Kind::Time | Kind::Date => {
+            let Time { wall, nanos, offset } = heap.time(cell);
+            out.push(WIDE);
+            out.extend_from_slice(&wall.to_le_bytes());
+            out.extend_from_slice(&nanos.to_le_bytes());
+            out.extend_from_slice(&offset.unwrap_or(NO_OFFSET).to_le_bytes());
+        }
+        _ => {
+            let Decimal { mantissa, scale } = heap.number(cell);
+            out.push(scale << 2 | WIDE);
+            out.extend_from_slice(&mantissa.to_le_bytes());
+        }
+    }
+}
+
+/// The value that starts `bytes`, which moves past it.
+#[inline(always)]
+pub fn take(kind: Kind, bytes: &mut &[u8], heap: &mut Heap) -> Cell {
+    let first = bytes.first().copied().unwrap_or(0);
+    match kind {
+        _ if first == 0 => {
+            take_array::<1>(bytes);
+            Cell::NULL
+        }
+        Kind::Text => {
+            let len = (take_varint(bytes) as usize).wrapping_sub(1);
+            let text = bytes.split_off(..len).unwrap_or_default();
+            heap.write_text(|out| append(out, text))
+        }
+        _ if first & WIDE == WIDE => take_wide(kind, bytes, heap),
+        Kind::Time | Kind::Date => Cell(u64::from_le_bytes(take_array(bytes))),
+        _ => {
+            take_array::<1>(bytes);
+            let zigzag = take_varint(bytes);
+            Cell::short((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64), first >> 2)
+        }
+    }
+}
+
+fn take_wide(kind: Kind, bytes: &mut &[u8], heap: &mut Heap) -> Cell {
+    let [first] = take_array(bytes);
+    match kind {
+        Kind::Float => heap.put_float(f64::from_le_bytes(take_array(bytes))),
+        Kind::Time | Kind::Date => {
+            let (wall, nanos) = (i64::from_le_bytes(take_array(bytes)), u32::from_le_bytes(take_array(bytes)));
+            let offset = i32::from_le_bytes(take_array(bytes));
+            heap.put_time(Time { wall, nanos, offset: (offset != NO_OFFSET).then_some(offset) })
+        }
+        _ => heap.put_unchecked(Decimal { mantissa: I256::from_le_bytes(take_array(bytes)), scale: first >> 2 }),
+    }
+}
+
+/// Seven bits to a byte, the lowest first; the high bit says that more follow.
+#[inline(always)]
+pub fn put_varint(mut number: u64, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+#[inline(always)]
+pub fn take_varint(bytes: &mut &[u8]) -> u64 {
+    let (mut number, mut shift) = (0, 0);
+    loop {
+        let [byte] = take_array(bytes);
+        number |= u64::from(byte & 0x7F).wrapping_shl(shift);
+        if byte < 0x80 {
+            return number;
+        }
+        shift += 7;
+    }
+}
+
+/// Zeros, if `bytes` has too few.
+#[inline(always)]
+pub fn take_array<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
+    let (taken, rest) = bytes.split_first_chunk().unwrap_or((&[0; N], &[]));
+    *bytes = rest;
+    *taken
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(1000) })]
+
+        #[test]
+        fn every_value_comes_back(
+            text in "[a\0桩]{0,70}",
+            (bits, shift, scale) in (any::<i128>(), 2..128u32, 0..=38u8),
+            float in prop::num::f64::NORMAL | prop::num::f64::ZERO,
+            (wall, nanos, offset) in (-9_000_000_000..9_000_000_000i64, prop_oneof![Just(0), 0..999_999_999u32], prop::option::of(-90..90i32)),
+        ) {
+            let mut heap = Heap::default();
+            let values = [
+                (Kind::Text, heap.put_text(text.as_bytes())),
+                (Kind::Text, Cell::NULL),
+                (Kind::Number, heap.put_unchecked(Decimal::new(bits >> shift, scale))),
+                (Kind::Float, heap.put_float(float)),
+                (Kind::Time, heap.put_time(Time { wall, nanos, offset: offset.map(|halves| halves * 30) })),
+                (Kind::Time, Cell::NULL),
+                (Kind::Bool, Cell::truth(bits < 0)),
+            ];
+            let mut bytes = Vec::new();
+            for (kind, cell) in values {
+                put(kind, cell, &heap, &mut bytes);
+            }
+            let mut rest = &bytes[..];
+            for (kind, cell) in values {
+                let back = take(kind, &mut rest, &mut heap);
+                prop_assert_eq!(format!("{:?}", heap.value(kind, back)), format!("{:?}", heap.value(kind, cell)));
+            }
+            prop_assert!(rest.is_empty());
+        }
+    }
+}
