@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         ragged: !is_on(2),
         header: if is_on(3) { Header::Present } else { Header::Absent },
         columns: if is_on(3) { vec![Column::Named("a".into())] } else { Vec::new() },
-        format: (is_on(4) && is_on(3)).then_some(Format::Jsonl),
+        format: (is_on(4) && is_on(3)).then(|| "jsonl".parse::<Format>().unwrap()),
         plain_lines: is_on(5) && !is_on(3),
         max_row_bytes: if is_on(6) { usize::from(more / 4) + 1 } else { 1 << 20 },
         ..ReadOptions::default()
@@ -34,7 +34,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 
 /// Each row's line and fields, of which a bad row has none; `None` if there is a fault.
 fn read(text: &[u8], options: &ReadOptions, chunk_bytes: usize) -> Option<Vec<(u64, Vec<Vec<u8>>)>> {
-    let pace = Pace { chunk_bytes, remote_chunk_bytes: chunk_bytes, in_order: true };
+    let pace = Pace { chunk_bytes, remote_chunk_bytes: chunk_bytes, in_order: true, memory: usize::MAX };
     let source = Source::new("input", Origin::Memory(text.into()));
     let reader = Reader::new(vec![source], options.clone(), pace, Default::default()).ok()?;
     let (mut rows, mut block) = (Vec::new(), Block::default());

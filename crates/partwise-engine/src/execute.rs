@@ -49,7 +49,12 @@ fn run(job: &dyn Job, sources: Vec<Source>, destination: Destination, settings: 
 }
 
 pub fn open_reader(job: &dyn Job, sources: Vec<Source>, in_order: bool, settings: &Settings) -> Result<Reader> {
-    let pace = Pace { chunk_bytes: settings.chunk_bytes, remote_chunk_bytes: settings.budget().remote_chunk, in_order };
+    let pace = Pace {
+        chunk_bytes: settings.chunk_bytes,
+        remote_chunk_bytes: settings.budget().remote_chunk,
+        in_order,
+        memory: settings.memory,
+    };
     Reader::new(sources, job.read_options().clone(), pace, settings.watch.clone())
 }
 

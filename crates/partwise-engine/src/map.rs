@@ -2,7 +2,6 @@
 
 use partwise_base::counters::{Counters, Mark};
 use partwise_base::{Error, ErrorKind, Result};
-use partwise_format::Format;
 use partwise_format::input::{Block, Reader};
 use partwise_store::output::PartFiles;
 
@@ -98,7 +97,7 @@ impl Phase<'_> {
         out.direct.take_if(|direct| !direct.takes(block.sequence));
         out.counters.read += (block.rows.len() + block.bad.len()) as u64 + block.skipped;
         out.counters.skipped += block.skipped;
-        if block.layout.format == Some(Format::Jsonl) && !block.rows.is_empty() {
+        if block.layout.has_keys() && !block.rows.is_empty() {
             out.counters.marks.insert(Mark::JsonRow);
         }
         let mapped = if block.rows.is_empty() { Ok(()) } else { catch(|| mapper.map(block, out)) };

@@ -102,11 +102,12 @@ impl Rejects {
         if self.limit.is_none_or(|limit| matches!(limit, MaxBad::Rows(limit) if count > limit)) {
             return Ok(false);
         }
-        for BadRow { row, reason } in &block.bad {
+        for BadRow { row, error, .. } in &block.bad {
             let (file, text) =
                 (reader.sources()[block.source].name.as_str().into(), String::from_utf8_lossy(block.text(*row)));
-            let json = serde_json::to_string(&Reject { file, line: block.line(*row), reason: reason.into(), text })
-                .map_err(Error::failed)?;
+            let json =
+                serde_json::to_string(&Reject { file, line: block.line(*row), reason: error.to_string().into(), text })
+                    .map_err(Error::failed)?;
             out.push_row(&block.position(*row).to_be_bytes(), (json + "\n").as_bytes())?;
         }
         Ok(true)
@@ -142,7 +143,7 @@ impl Rejects {
 
 fn describe(bad: &BadRow, block: &Block, reader: &Reader, has_limit: bool) -> FirstBad {
     let line = block.line(bad.row);
-    let may_be_header = block.layout.first_row_line == Some(line) && !bad.reason.contains("--header");
+    let may_be_header = block.layout.first_row_line == Some(line) && !bad.error.to_string().contains("--header");
     let advice = match () {
         _ if may_be_header && reader.sources()[block.source].split.as_ref().is_none_or(|split| split.start == 0) => {
             "\n  if this row is a header, pass --header"
@@ -150,6 +151,6 @@ fn describe(bad: &BadRow, block: &Block, reader: &Reader, has_limit: bool) -> Fi
         _ if has_limit => "",
         _ => "\n  to set such rows aside, pass --max-bad",
     };
-    let problem = format!("{}\n  row: {}{advice}", bad.reason, quoted(block.text(bad.row)));
+    let problem = format!("{}\n  row: {}{advice}", bad.error, quoted(block.text(bad.row)));
     FirstBad { line, source: block.source, file: reader.sources()[block.source].name.clone(), problem }
 }

@@ -1,52 +1,147 @@
-//! File formats, and the extensions that stand for them.
+//! The trait that every file format implements, and the table of formats.
 
+use std::fmt;
+use std::ops::Deref;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
+use partwise_base::{Result, Watch};
+use partwise_store::Location;
 use partwise_store::compress::Codec;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Csv,
-    Tsv,
-    Jsonl,
-    Parquet,
-    Xlsx,
+use crate::input::{Contents, ReadOptions, Source};
+use crate::table::TableSpec;
+
+/// The formats that a user can name.
+const FORMATS: &[Format] = &[
+    Format::CSV,
+    Format(&crate::delimited::Tsv),
+    Format(&crate::json::JsonLines),
+    #[cfg(feature = "parquet")]
+    Format(&crate::parquet::Parquet),
+    #[cfg(not(feature = "parquet"))]
+    Format(&crate::table::NotBuilt(&["parquet"])),
+    #[cfg(feature = "xlsx")]
+    Format(&crate::xlsx::Xlsx),
+    #[cfg(not(feature = "xlsx"))]
+    Format(&crate::table::NotBuilt(&["xlsx"])),
+];
+
+/// The defaults describe a file of text with a row on each line.
+pub trait FileFormat: Sync {
+    /// Its name, which is also its extension, and then any other extensions.
+    fn names(&self) -> &'static [&'static str];
+
+    /// How a job prints a row for it.
+    fn syntax(&self) -> Syntax;
+
+    /// Whether the printed rows are only staged, and [`Self::write`] makes the files from them.
+    fn is_binary(&self) -> bool {
+        false
+    }
+
+    /// Whether its columns always have names, so that nobody need say if there is a header.
+    fn names_columns(&self) -> bool {
+        false
+    }
+
+    fn cutting(&self) -> Cutting {
+        Cutting::Lines
+    }
+
+    fn open(&self, _source: &Source, _options: &ReadOptions, _watch: &Arc<Watch>) -> Result<Contents> {
+        Ok(Contents::Text)
+    }
+
+    /// Makes a file at each pair's second place from the rows that are staged at its first. All get one schema.
+    fn write(&self, _spec: &TableSpec, _files: &[(Location, Location)], _watch: &Watch) -> Result {
+        Ok(())
+    }
 }
 
+/// How one row is spelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    /// Fields with this byte between them, in quotes where they must be.
+    Delimited(u8),
+    /// One JSON object on one line.
+    Json,
+}
+
+/// Where a file can be cut, so that threads and cluster tasks can share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cutting {
+    Lines,
+    /// Between the sections that [`FileFormat::open`] gives.
+    Sections,
+    Nowhere,
+}
+
+#[derive(Clone, Copy)]
+pub struct Format(&'static dyn FileFormat);
+
 impl Format {
+    pub const CSV: Self = Self(&crate::delimited::Csv);
+    /// What one stage of a job leaves for another.
+    pub const RECORDS: Self = Self(&crate::records::Records);
+
     /// The format that a file's name promises, looking past a compression suffix.
     pub fn of(path: &Path) -> Option<Self> {
         Codec::strip(path).extension()?.to_str()?.parse().ok()
     }
 
-    pub fn extension(self) -> &'static str {
-        match self {
-            Self::Csv => "csv",
-            Self::Tsv => "tsv",
-            Self::Jsonl => "jsonl",
-            Self::Parquet => "parquet",
-            Self::Xlsx => "xlsx",
+    pub fn all_names() -> impl Iterator<Item = &'static str> {
+        FORMATS.iter().map(|format| format.name())
+    }
+
+    /// It is also the extension.
+    pub fn name(self) -> &'static str {
+        self.names()[0]
+    }
+
+    /// The delimiter that its name promises, if it is delimited text.
+    pub fn delimiter(self) -> Option<u8> {
+        match self.syntax() {
+            Syntax::Delimited(delimiter) if !self.is_binary() => Some(delimiter),
+            _ => None,
         }
     }
 
-    /// Whether it is binary, and so passes through [`crate::table`].
-    pub fn is_table(self) -> bool {
-        matches!(self, Self::Parquet | Self::Xlsx)
+    /// Whether each row names its own columns.
+    pub fn has_keys(self) -> bool {
+        self.syntax() == Syntax::Json
+    }
+}
+
+impl Deref for Format {
+    type Target = dyn FileFormat;
+
+    fn deref(&self) -> &Self::Target {
+        self.0
+    }
+}
+
+impl PartialEq for Format {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl Eq for Format {}
+
+impl fmt::Debug for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
     }
 }
 
 impl FromStr for Format {
-    type Err = &'static str;
+    type Err = String;
 
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name.to_ascii_lowercase().as_str() {
-            "csv" => Ok(Self::Csv),
-            "tsv" => Ok(Self::Tsv),
-            "jsonl" | "ndjson" => Ok(Self::Jsonl),
-            "parquet" => Ok(Self::Parquet),
-            "xlsx" => Ok(Self::Xlsx),
-            _ => Err("the formats are csv, tsv, jsonl, parquet and xlsx"),
-        }
+    fn from_str(name: &str) -> std::result::Result<Self, String> {
+        let is_named = |format: &&Self| format.names().iter().any(|own| own.eq_ignore_ascii_case(name));
+        let known = || format!("the formats are {}", Self::all_names().collect::<Vec<_>>().join(", "));
+        FORMATS.iter().find(is_named).copied().ok_or_else(known)
     }
 }

@@ -1,9 +1,17 @@
-//! File formats: from a source's bytes to blocks of rows, and from staged rows to Parquet and xlsx.
+//! File formats: from a source's bytes to blocks of rows, and from staged rows to files.
 //!
-//! A module imports only those to its left: `format < table < input`.
+//! Each format is a folder that implements the trait in `format`, and one line in that file's table. They stand on
+//! `input`, which hands out blocks, and on `table`, which the binary formats share.
 
+mod delimited;
 mod format;
 pub mod input;
+mod json;
+#[cfg(feature = "parquet")]
+mod parquet;
+pub mod records;
 pub mod table;
+#[cfg(feature = "xlsx")]
+mod xlsx;
 
-pub use format::Format;
+pub use format::{Format, Syntax};

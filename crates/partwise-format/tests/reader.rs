@@ -40,7 +40,7 @@ fn read(text: &str, delimiter: u8, way: &Way, chunk_bytes: usize, threads: usize
         }
     };
     let options = ReadOptions { delimiter: Some(Delimiter::Byte(delimiter)), ragged: true, ..ReadOptions::default() };
-    let pace = Pace { chunk_bytes, remote_chunk_bytes: chunk_bytes, in_order: false };
+    let pace = Pace { chunk_bytes, remote_chunk_bytes: chunk_bytes, in_order: false, memory: usize::MAX };
     let reader = Reader::new(sources, options, pace, Default::default()).unwrap();
 
     let found = Mutex::new(Vec::new());
@@ -116,7 +116,7 @@ fn chunk_bytes() -> impl Strategy<Value = usize> {
 #[test]
 fn short_rows_that_end_with_their_chunks_are_not_one_long_row() {
     let source = Source::new("in", Origin::Memory(("a\r".repeat(20) + "\"b\"\r").as_bytes().into()));
-    let pace = Pace { chunk_bytes: 2, remote_chunk_bytes: 2, in_order: true };
+    let pace = Pace { chunk_bytes: 2, remote_chunk_bytes: 2, in_order: true, memory: usize::MAX };
     let options = ReadOptions { max_row_bytes: 3, delimiter: Some(Delimiter::Byte(b',')), ..ReadOptions::default() };
     let reader = Reader::new(vec![source], options, pace, Default::default()).unwrap();
     let (mut block, mut rows) = (Block::default(), 0);

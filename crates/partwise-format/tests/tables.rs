@@ -2,7 +2,7 @@
 
 #![cfg(all(feature = "parquet", feature = "xlsx"))]
 
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, Cursor, Write};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -12,59 +12,59 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use partwise_base::{Error, ErrorKind, Result, Watch};
 use partwise_format::Format;
-use partwise_format::input::{Block, Column, Header, Origin, Pace, ReadOptions, Reader, Source};
+use partwise_format::input::{Block, Column, Contents, Header, Origin, Pace, ReadOptions, Reader, Source, Stream};
 use partwise_format::table::ColumnType::{self, Bool, Number, Text, Time};
 use partwise_format::table::{self, Schema, TableSpec};
+use partwise_store::Location;
 use partwise_store::compress::Codec;
-use partwise_store::{Location, ReadAt, Sequential};
 
 #[test]
 fn computed_columns_come_back_from_parquet_under_every_codec() {
     let rows = "007,1,0.10,2020-01-03T14:30:00,true\n\"\",-9223372036854775808,-12345678901234567890.25,,false\n\
                 ,,,,\n\"a,\"\"b\"\"\r\n站\",3,0.00,0001-01-01T00:00:00.000001,\n";
     for codec in [None, Some(Codec::Gzip), Some(Codec::Zstd)] {
-        let spec = TableSpec { codec, ..computed(Format::Parquet, &[Text, Number, Number, Time, Bool]) };
-        assert_eq!(text(Format::Parquet, &write(&spec, rows).unwrap()), format!("a,b,c,d,e\n{rows}"));
+        let spec = TableSpec { codec, ..computed(named("parquet"), &[Text, Number, Number, Time, Bool]) };
+        assert_eq!(text(named("parquet"), &write(&spec, rows).unwrap()), format!("a,b,c,d,e\n{rows}"));
     }
-    let spec = TableSpec { codec: Some(Codec::Bzip2), ..computed(Format::Parquet, &[Text]) };
+    let spec = TableSpec { codec: Some(Codec::Bzip2), ..computed(named("parquet"), &[Text]) };
     assert_eq!(spec.check().unwrap_err().kind(), ErrorKind::Usage);
 }
 
 #[test]
 fn all_parts_get_the_type_that_any_needs() {
     let parts = ["1,1,2020-01-03T08:00:00+08:00\n", "0.125,9223372036854775808,2020-01-03T00:00:00.000000001Z\n", ""];
-    let files = write_parts(&computed(Format::Parquet, &[Number, Number, Time]), &parts, &Watch::default()).unwrap();
-    assert_eq!(text(Format::Parquet, &files[0]), "a,b,c\n1.000,1,2020-01-03T00:00:00Z\n");
-    assert_eq!(text(Format::Parquet, &files[1]), format!("a,b,c\n{}", parts[1]));
-    assert_eq!(text(Format::Parquet, &files[2]), "a,b,c\n");
-    assert_eq!(schema(Format::Parquet, &files[0]), schema(Format::Parquet, &files[2]));
+    let files = write_parts(&computed(named("parquet"), &[Number, Number, Time]), &parts, &Watch::default()).unwrap();
+    assert_eq!(text(named("parquet"), &files[0]), "a,b,c\n1.000,1,2020-01-03T00:00:00Z\n");
+    assert_eq!(text(named("parquet"), &files[1]), format!("a,b,c\n{}", parts[1]));
+    assert_eq!(text(named("parquet"), &files[2]), "a,b,c\n");
+    assert_eq!(schema(named("parquet"), &files[0]), schema(named("parquet"), &files[2]));
 }
 
 #[test]
 fn parquet_refuses_what_it_would_have_to_round() {
-    let spec = computed(Format::Parquet, &[Number]);
+    let spec = computed(named("parquet"), &[Number]);
     let nines = "9".repeat(38);
-    assert_eq!(text(Format::Parquet, &write(&spec, &format!("-{nines}\n")).unwrap()), format!("a\n-{nines}\n"));
+    assert_eq!(text(named("parquet"), &write(&spec, &format!("-{nines}\n")).unwrap()), format!("a\n-{nines}\n"));
     assert_fails(write(&spec, &format!("{nines}\n0.5\n")), "'a' needs 38 digits before the point and 1 after");
     assert_fails(write(&spec, "x\n"), "cannot hold 'x'");
     assert_fails(write(&spec, "1,2\n"), "has 2 fields");
-    assert_fails(write(&computed(Format::Parquet, &[Time]), "9999-01-01T00:00:00.000000001\n"), "cannot hold");
+    assert_fails(write(&computed(named("parquet"), &[Time]), "9999-01-01T00:00:00.000000001\n"), "cannot hold");
 }
 
 #[test]
 fn repeated_names_are_made_distinct() {
     let schema = Schema::Computed(["n", "N", "n_2", "n"].map(|name| (name.into(), Text)).into());
-    let file = write(&TableSpec { format: Format::Parquet, schema, header: Vec::new(), codec: None }, "").unwrap();
-    assert_eq!(text(Format::Parquet, &file), "n,N_3,n_2,n_4\n");
+    let file = write(&copied(named("parquet"), schema), "").unwrap();
+    assert_eq!(text(named("parquet"), &file), "n,N_3,n_2,n_4\n");
 }
 
 #[test]
 fn a_large_part_has_several_row_groups() {
     let rows: String = (0..9000).map(|row| format!("{row},{}\n", "x".repeat(4000))).collect();
-    let (spec, watch) = (computed(Format::Parquet, &[Number, Text]), Watch::default());
+    let (spec, watch) = (computed(named("parquet"), &[Number, Text]), Watch::default());
     let file = write_parts(&spec, &[&rows], &watch).unwrap().remove(0);
     assert!(watch.progress().1.abs_diff(rows.len() as u64) < 2000);
-    assert!(text(Format::Parquet, &file) == format!("a,b\n{rows}"));
+    assert!(text(named("parquet"), &file) == format!("a,b\n{rows}"));
     assert_eq!(SerializedFileReader::new(bytes::Bytes::from(file)).unwrap().num_row_groups(), 2);
 }
 
@@ -90,10 +90,10 @@ fn copied_parquet_keeps_its_types_and_values() {
         ("binary a", "text\n\"\\xff\\x5cx\"\n\"\"\n"),
         ("int32 a (UNKNOWN)", "\n\n"),
     ] {
-        let original = schema(Format::Parquet, &parquet(&format!("required {column};"), |_| false));
-        let file = write(&copied(Format::Parquet, original.clone()), values).unwrap();
-        assert_eq!(text(Format::Parquet, &file), format!("a\n{values}"), "{column}");
-        assert_eq!(schema(Format::Parquet, &file), original, "{column}");
+        let original = schema(named("parquet"), &parquet(&format!("required {column};"), |_| false));
+        let file = write(&copied(named("parquet"), original.clone()), values).unwrap();
+        assert_eq!(text(named("parquet"), &file), format!("a\n{values}"), "{column}");
+        assert_eq!(schema(named("parquet"), &file), original, "{column}");
     }
 }
 
@@ -104,12 +104,12 @@ fn int96_counts_julian_days() {
         column.typed::<Int96Type>().write_batch(&[Int96::from(vec![0, 1, 2_451_545])], None, None).unwrap();
         column.close().is_ok()
     });
-    assert_eq!(text(Format::Parquet, &file), "a\n2000-01-01T00:00:04.294967296\n");
+    assert_eq!(text(named("parquet"), &file), "a\n2000-01-01T00:00:04.294967296\n");
 }
 
 #[test]
 fn parquet_schemas_differ_only_where_their_rows_do() {
-    let of = |column| schema(Format::Parquet, &parquet(column, |_| false));
+    let of = |column| schema(named("parquet"), &parquet(column, |_| false));
     assert_eq!(of("required int32 a;"), of("optional int32 A (INT_32);"));
     assert_eq!(of("required int32 a (DECIMAL(9,2));"), of("required fixed_len_byte_array(4) a (DECIMAL(9,2));"));
     assert_ne!(of("required int32 a (DECIMAL(9,2));"), of("required int32 a (DECIMAL(9,3));"));
@@ -129,12 +129,12 @@ fn a_nested_column_stops_only_the_jobs_that_need_it() {
     assert_fails(job("t.parquet", &file, Column::Named("POINT".into()), false), "t.parquet: the column 'point' is a");
     assert_fails(job("t.parquet", &file, Column::At(-2), false), "'point'");
     assert_fails(job("t.parquet", &file, Column::Named("n".into()), true), "cannot write back");
-    assert_fails(copied(Format::Parquet, schema(Format::Parquet, &file)).check(), "'point'");
+    assert_fails(copied(named("parquet"), schema(named("parquet"), &file)).check(), "'point'");
 }
 
 #[test]
 fn every_parquet_row_is_data() {
-    let file = write(&computed(Format::Parquet, &[Text]), "\na\nb\n\n").unwrap();
+    let file = write(&computed(named("parquet"), &[Text]), "\na\nb\n\n").unwrap();
     assert_eq!(job("t.parquet", &file, Column::Named("a".into()), false).unwrap().0, ["", "a", "b", ""]);
     assert_fails(job("t.parquet", &file, Column::Named("b".into()), false), "has no column 'b'");
 }
@@ -143,29 +143,29 @@ fn every_parquet_row_is_data() {
 fn computed_cells_are_text_unless_excel_holds_them_exactly() {
     let rows = "=1+1,0.3,2020-01-03T14:30:00.25,true\n007,1234567890123456,2020-01-03T14:30:00Z,false\n\
                 ,13800138000,1899-12-31T00:00:00,\n\" a\r\n_x0041_\u{1}\",-2.50,1900-02-28,\n";
-    let spec = computed(Format::Xlsx, &[Text, Number, Time, Bool]);
+    let spec = computed(named("xlsx"), &[Text, Number, Time, Bool]);
     let expected = "\"=1+1\",0.3,2020-01-03T14:30:00.25,true\n\"007\",\"1234567890123456\",\"2020-01-03T14:30:00Z\",false\n\
                     ,13800138000,\"1899-12-31T00:00:00\",\n\" a\r\n_x0041_\u{1}\",-2.5,1900-02-28,\n";
-    assert_eq!(text(Format::Xlsx, &write(&spec, rows).unwrap()), format!("\"a\",\"b\",\"c\",\"d\"\n{expected}"));
-    assert_eq!(text(Format::Xlsx, &write(&TableSpec { header: Vec::new(), ..spec }, rows).unwrap()), expected);
+    assert_eq!(text(named("xlsx"), &write(&spec, rows).unwrap()), format!("\"a\",\"b\",\"c\",\"d\"\n{expected}"));
+    assert_eq!(text(named("xlsx"), &write(&TableSpec { header: Vec::new(), ..spec }, rows).unwrap()), expected);
 }
 
 #[test]
 fn copied_cells_keep_their_kinds() {
     let rows = "\"7\",7,\"true\",true,\"2020-01-03\",2020-01-03\n\
                 09:30:00,838:59:59,-0:00:01.5,1900-03-01T00:00:01,9007199254740991,0.000000123\n";
-    let file = write(&copied(Format::Xlsx, Schema::Workbook), rows).unwrap();
-    assert_eq!(text(Format::Xlsx, &file), rows);
-    assert_eq!(schema(Format::Xlsx, &file), Schema::Workbook);
+    let file = write(&copied(named("xlsx"), Schema::Workbook), rows).unwrap();
+    assert_eq!(text(named("xlsx"), &file), rows);
+    assert_eq!(schema(named("xlsx"), &file), Schema::Workbook);
 }
 
 #[test]
 fn passing_a_limit_of_excel_is_an_error() {
-    let spec = computed(Format::Xlsx, &[Number]);
+    let spec = computed(named("xlsx"), &[Number]);
     let full = "\n".repeat((1 << 20) - 2) + "1\n";
-    assert!(text(Format::Xlsx, &write(&spec, &full).unwrap()) == format!("\"a\"\n{full}"));
+    assert!(text(named("xlsx"), &write(&spec, &full).unwrap()) == format!("\"a\"\n{full}"));
     assert_fails(write(&spec, &(full + "2\n")), "1,048,576 rows");
-    let spec = copied(Format::Xlsx, Schema::Workbook);
+    let spec = copied(named("xlsx"), Schema::Workbook);
     write(&spec, &format!("{}{}\n", ",".repeat(16_383), "x".repeat(32_767))).unwrap();
     assert_fails(write(&spec, &(",".repeat(16_384) + "\n")), "16,384");
     assert_fails(write(&spec, &format!("1,{}\n", "x".repeat(32_768))), "cell B1 is longer");
@@ -193,7 +193,7 @@ fn cells_are_read_as_excel_shows_them() {
     ] {
         for (is_1904, expected) in [(false, in_1900), (true, in_1904.unwrap_or(in_1900))] {
             let file = workbook(is_1904, &[("visible", &format!("<row><c {cell}</c></row>"))]);
-            assert_eq!(text(Format::Xlsx, &file), format!("{expected}\n"), "{cell}");
+            assert_eq!(text(named("xlsx"), &file), format!("{expected}\n"), "{cell}");
         }
     }
 }
@@ -202,11 +202,11 @@ fn cells_are_read_as_excel_shows_them() {
 fn lines_are_rows_and_fields_are_columns() {
     let rows = "<row><c r='B2'><v>1</v></c></row><row><c r='A4'><v>2</v></c><c r='C4'><v>3</v></c></row>\
                 <row><c r='XFD1048576' s='1'/></row>";
-    assert_eq!(text(Format::Xlsx, &workbook(false, &[("visible", rows)])), ",,\n,1,\n,,\n2,,3\n");
-    assert_eq!(text(Format::Xlsx, &workbook(false, &[("visible", "")])), "");
+    assert_eq!(text(named("xlsx"), &workbook(false, &[("visible", rows)])), ",,\n,1,\n,,\n2,,3\n");
+    assert_eq!(text(named("xlsx"), &workbook(false, &[("visible", "")])), "");
     for (cell, cause) in [("XFD1048576", "stray cells"), ("A1", "out of order"), ("A1048577", "damaged")] {
         let rows = format!("<row><c r='A1'><v>1</v></c><c r='{cell}'><v>2</v></c></row>");
-        assert_fails(read(Format::Xlsx, &workbook(false, &[("visible", &rows)])), cause);
+        assert_fails(read(named("xlsx"), &workbook(false, &[("visible", &rows)])), cause);
     }
 }
 
@@ -227,7 +227,7 @@ fn what_is_not_read_is_noted() {
 #[test]
 fn a_damaged_file_is_an_error_and_never_a_panic() {
     let rows: String = (0..20).map(|row| format!("k{},{row}.5,2020-01-03T14:30:00,true\n", row % 3)).collect();
-    for (format, step) in [(Format::Parquet, 1), (Format::Xlsx, 13)] {
+    for (format, step) in [(named("parquet"), 1), (named("xlsx"), 13)] {
         let file = write(&computed(format, &[Text, Number, Time, Bool]), &rows).unwrap();
         let whole = text(format, &file);
         for at in (0..file.len()).step_by(step) {
@@ -238,7 +238,7 @@ fn a_damaged_file_is_an_error_and_never_a_panic() {
                 match read(format, &damaged) {
                     Err(error) => assert_eq!(error.kind(), ErrorKind::Failed, "{error}"),
                     // Only a workbook always has checksums.
-                    Ok(text) => assert!(format == Format::Parquet || text == whole, "{flip:x} at {at}: {text}"),
+                    Ok(text) => assert!(format == named("parquet") || text == whole, "{flip:x} at {at}: {text}"),
                 }
             }
         }
@@ -247,9 +247,9 @@ fn a_damaged_file_is_an_error_and_never_a_panic() {
 
 #[test]
 fn a_failing_store_is_not_called_damage() {
-    for format in [Format::Parquet, Format::Xlsx] {
-        let vanished = Sequential::new(Arc::new(Memory(Vec::new())), 0..1000);
-        assert_eq!(table::read(format, vanished, &Watch::default()).err().unwrap().kind(), ErrorKind::Io);
+    for format in [named("parquet"), named("xlsx")] {
+        let vanished = Source::new("t", Origin::Temporary { file: tempfile::tempfile().unwrap().into(), len: 1000 });
+        assert!(!open_source(format, &vanished).err().unwrap().to_string().contains("damaged"));
     }
 }
 
@@ -257,7 +257,7 @@ fn a_failing_store_is_not_called_damage() {
 fn an_interrupt_stops_writing() {
     let watch = Watch::default();
     watch.interrupt.store(true, Ordering::Relaxed);
-    for format in [Format::Parquet, Format::Xlsx] {
+    for format in [named("parquet"), named("xlsx")] {
         let error = write_parts(&computed(format, &[Text]), &["x\n"], &watch).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Interrupted);
     }
@@ -273,11 +273,11 @@ fn assert_fails<T>(result: Result<T>, cause: &str) {
 fn computed(format: Format, types: &[ColumnType]) -> TableSpec {
     let names: Vec<_> = ('a'..).take(types.len()).map(String::from).collect();
     let header = (names.join(",") + "\n").into_bytes();
-    TableSpec { format, schema: Schema::Computed(names.into_iter().zip(types.to_vec()).collect()), header, codec: None }
+    TableSpec::new(format, Schema::Computed(names.into_iter().zip(types.to_vec()).collect()), header, None)
 }
 
 fn copied(format: Format, schema: Schema) -> TableSpec {
-    TableSpec { format, schema, header: Vec::new(), codec: None }
+    TableSpec::new(format, schema, Vec::new(), None)
 }
 
 fn write(spec: &TableSpec, rows: &str) -> Result<Vec<u8>> {
@@ -293,20 +293,23 @@ fn write_parts(spec: &TableSpec, parts: &[&str], watch: &Watch) -> Result<Vec<Ve
     files.iter().map(|(_, table)| table.read_all()).collect()
 }
 
-struct Memory(Vec<u8>);
+fn named(format: &str) -> Format {
+    format.parse().unwrap()
+}
 
-impl ReadAt for Memory {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.0.get(offset as usize..).unwrap_or_default().read_exact(buffer)
+fn open(format: Format, file: &[u8]) -> Result<(Stream, Schema)> {
+    open_source(format, &Source::new("t", Origin::Memory(file.into())))
+}
+
+fn open_source(format: Format, source: &Source) -> Result<(Stream, Schema)> {
+    match format.open(source, &ReadOptions::default(), &Arc::default())? {
+        Contents::Converted { text, schema } => Ok((text, schema.unwrap())),
+        _ => panic!("it should be converted"),
     }
 }
 
-fn open(format: Format, file: &[u8]) -> Result<table::TableText> {
-    table::read(format, Sequential::new(Arc::new(Memory(file.into())), 0..file.len() as u64), &Watch::default())
-}
-
 fn read(format: Format, file: &[u8]) -> Result<String> {
-    io::read_to_string(open(format, file)?.text).map_err(|cause| Error::io("read", "it", cause))
+    io::read_to_string(open(format, file)?.0).map_err(|cause| Error::io("read", "it", cause))
 }
 
 fn text(format: Format, file: &[u8]) -> String {
@@ -314,14 +317,14 @@ fn text(format: Format, file: &[u8]) -> String {
 }
 
 fn schema(format: Format, file: &[u8]) -> Schema {
-    open(format, file).unwrap().schema
+    open(format, file).unwrap().1
 }
 
 /// The values that a job finds in one column, and the notes that it gets.
 fn job(name: &str, file: &[u8], column: Column, copied: bool) -> Result<(Vec<String>, Vec<String>)> {
     let header = if matches!(column, Column::Named(_)) { Header::Present } else { Header::Absent };
     let options = ReadOptions { columns: vec![column], header, copied, ..ReadOptions::default() };
-    let pace = Pace { chunk_bytes: 4096, remote_chunk_bytes: 4096, in_order: true };
+    let pace = Pace { chunk_bytes: 4096, remote_chunk_bytes: 4096, in_order: true, memory: 1 << 30 };
     let watch = Arc::new(Watch::default());
     let reader = Reader::new(vec![Source::new(name, Origin::Memory(file.into()))], options, pace, watch.clone())?;
     let (mut block, mut values) = (Block::default(), Vec::new());

@@ -17,10 +17,10 @@ use partwise_store::output::{Encoder, JobEntry, Meaning};
 use crate::builder::Typed;
 use crate::options::{SortArgs, SplitArgs};
 use crate::order::Order;
+use crate::output::Target;
 use crate::route::Route;
 use crate::rows::{Batch, Evaluator, RowBinder, Rows, in_words};
 use crate::syntax::{Span, parse_items};
-use crate::target::Target;
 use crate::value::{NumberStyle, key};
 
 pub struct Copy {
@@ -100,11 +100,11 @@ impl Job for Copy {
         self.rows.has_names(first.map(|(_, layout)| layout))?;
         let (mut job, nothing) = (self.entry.clone(), Layout::default());
         let (name, layout) = first.map_or(("", &nothing), |(source, layout)| (&source.name[..], layout));
-        let kind = |format: Option<Format>| format.filter(|format| !matches!(format, Format::Csv | Format::Tsv));
+        let kind = |format: Option<Format>| format.filter(|format| format.delimiter().is_none());
         if let Some(asked) = self.target.format.filter(|&asked| first.is_some() && kind(Some(asked)) != layout.format) {
             return Err(Error::usage(format_args!(
                 "split and sort keep the input's own format, so they cannot write {name} as {}",
-                asked.extension()
+                asked.name()
             )));
         }
         self.target.check(layout.format)?;
@@ -115,8 +115,8 @@ impl Job for Copy {
                 Delimiter::None => "nothing".into(),
             };
             let text = format!("{} split at {delimiter}", layout.encoding.name());
-            self.target.describe(layout.format.map_or(&text, |format| format.extension()), &mut job);
-            if layout.format != Some(Format::Jsonl) {
+            self.target.describe(layout.format.map_or(&text, |format| format.name()), &mut job);
+            if !layout.has_keys() {
                 job.columns = Some(layout.names.join(", ").to_lowercase());
             }
         }
@@ -126,7 +126,7 @@ impl Job for Copy {
             .filter(|own| own.len() <= 16);
         let extension = layout
             .format
-            .map(Format::extension)
+            .map(Format::name)
             .filter(|_| Format::of(Path::new(name)) != layout.format)
             .or(own)
             .unwrap_or("csv");
@@ -140,7 +140,7 @@ impl Job for Copy {
                 ..Shape::default()
             });
         };
-        let table = TableSpec { format, schema, header: layout.header.clone(), codec };
+        let table = TableSpec::new(format, schema, layout.header.clone(), codec);
         table.check()?;
         Ok(Shape { names, table: Some(table), job, ..Shape::default() })
     }

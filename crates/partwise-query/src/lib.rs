@@ -4,7 +4,7 @@
 //! (`program`) on a batch of rows at a time (`rows`), and a job turns the results into the engine's pairs.
 //!
 //! A module imports only those to its left:
-//! `value, syntax < kernel < program < builder < functions < bind < rows < route, order < target < copy, group`.
+//! `value, syntax < kernel < program < builder < functions < bind < rows < route, order < output < copy, group`.
 
 mod bind;
 mod builder;
@@ -14,11 +14,11 @@ mod group;
 mod kernel;
 mod options;
 mod order;
+mod output;
 mod program;
 mod route;
 mod rows;
 mod syntax;
-mod target;
 mod value;
 
 pub use copy::Copy;

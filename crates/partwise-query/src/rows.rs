@@ -3,7 +3,6 @@
 
 use partwise_base::{Error, Result};
 use partwise_engine::{BATCH, Collector, Plan};
-use partwise_format::Format;
 use partwise_format::input::{Block, Column, Header, Layout, ReadOptions, Row, parse_columns};
 use partwise_store::output::Meaning;
 
@@ -137,8 +136,7 @@ pub fn refuse_constant(key: Typed, builder: &Builder) -> Result<Typed> {
 impl Rows {
     /// Whether the input's columns have names. It refuses a job that leaves this in doubt.
     pub fn has_names(&self, first: Option<&Layout>) -> Result<bool> {
-        let is_named_by_format =
-            first.is_some_and(|layout| matches!(layout.format, Some(Format::Jsonl | Format::Parquet)));
+        let is_named_by_format = first.is_some_and(Layout::names_columns);
         if self.is_header_in_doubt && !is_named_by_format {
             return Err(Error::usage(
                 "the job mentions no column, so say whether the first row is a header: pass --header or --no-header",
@@ -170,7 +168,10 @@ impl Rows {
         let (count, mut at) = (rows.len(), 0..);
         if !heap.faults.is_empty() {
             rows.retain(|&row| {
-                at.next().and_then(|at| frame.fault(at, heap)).map(|reason| block.reject(row, reason)).is_none()
+                at.next()
+                    .and_then(|at| frame.fault(at, heap))
+                    .map(|reason| block.reject(row, Error::failed(reason)))
+                    .is_none()
             });
         }
         rows.len() == count

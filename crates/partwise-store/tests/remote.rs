@@ -285,7 +285,7 @@ fn this_test() -> Command {
 
 /// The first field of every row, sorted.
 fn read_numbers(address: &str) -> Vec<usize> {
-    let pace = Pace { chunk_bytes: 32 << 10, remote_chunk_bytes: 64 << 10, in_order: false };
+    let pace = Pace { chunk_bytes: 32 << 10, remote_chunk_bytes: 64 << 10, in_order: false, memory: usize::MAX };
     let sources = input::list(&[address.into()]).unwrap();
     let reader = Reader::new(sources, ReadOptions::default(), pace, Arc::default()).unwrap();
     let read = || {

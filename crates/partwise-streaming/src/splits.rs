@@ -117,6 +117,7 @@ impl Splitting {
                 let ahead = if location.is_local() { 0 } else { 2 << 20 };
                 (start, Box::new(BufReader::with_capacity(ahead, range)))
             }
+            Origin::Temporary { file, len } => (0, Box::new(Sequential::new(file.clone(), 0..*len))),
             Origin::Pipe(path) => (0, Box::new(File::open(path)?)),
             Origin::Stdin => (0, Box::new(io::stdin())),
             Origin::Memory(bytes) => (0, Box::new(io::Cursor::new(bytes.clone()))),

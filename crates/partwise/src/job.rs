@@ -8,7 +8,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use partwise_engine::{CopyRows, Destination, Flow, Parts, Plan, Settings, Shape, execute};
-use partwise_format::Format;
 use partwise_format::input::{self, Layout, Origin, ReadOptions, Reader, Source};
 use partwise_launch::{BadRowArgs, RunArgs, exit_code, launch};
 use partwise_store::Location;
@@ -188,9 +187,7 @@ impl partwise_engine::Job for Definition {
     }
 
     fn shape(&self, first: Option<(&Source, &Layout)>) -> partwise_base::Result<Shape> {
-        if let Some((source, _)) =
-            first.filter(|(_, layout)| layout.format == Some(Format::Jsonl) && layout.slots.is_empty())
-        {
+        if let Some((source, _)) = first.filter(|(_, layout)| layout.has_keys() && layout.slots.is_empty()) {
             let problem = "is JSON Lines, so the job must name its keys in Csv::with_header";
             return Err(partwise_base::Error::usage(format_args!("{} {problem}", source.name)));
         }

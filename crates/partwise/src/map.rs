@@ -48,7 +48,8 @@ impl<K: Key, V, M: Mapper<K, V>> MapRows<K, V> for M {
             match self.map(&rows.row(row), out) {
                 Ok(()) if out.refusal.is_none() => out.counters.filtered += u64::from(out.batch.len() == before),
                 mapped => {
-                    bad.push(BadRow { row, reason: reason(mapped.err(), out.refusal.take())? });
+                    let error = partwise_base::Error::failed(reason(mapped.err(), out.refusal.take())?);
+                    bad.push(BadRow { row, error, origin: None });
                     out.batch.truncate(before);
                 }
             }

@@ -25,33 +25,44 @@ pub struct Block {
     /// Its index among the reader's sources.
     pub source: usize,
     /// The position of its source's line 0.
-    pub(super) base: u64,
+    pub(crate) base: u64,
     pub first_line: u64,
     /// Counts blocks from 0 in the order that they were handed out.
     pub sequence: u64,
     /// Where each field starts. A field ends one byte before the next entry.
-    pub(super) starts: Vec<u32>,
+    pub(crate) starts: Vec<u32>,
     /// Whether a field that starts with a quote is still wrapped in its quotes.
-    pub(super) quoted: bool,
-    pub(super) breaks: Vec<u32>,
+    pub(crate) quoted: bool,
+    pub(crate) breaks: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Row {
-    pub(super) start: u32,
+    pub(crate) start: u32,
     /// Past the line end.
-    pub(super) end: u32,
+    pub(crate) end: u32,
     /// Lines since the block's first.
-    pub(super) line: u32,
+    pub(crate) line: u32,
     /// Its first field's index in `starts`.
-    pub(super) first: u32,
-    pub(super) width: u32,
+    pub(crate) first: u32,
+    pub(crate) width: u32,
 }
 
 #[derive(Clone, Debug)]
 pub struct BadRow {
     pub row: Row,
-    pub reason: String,
+    /// It has no file or line, which the row and its block know.
+    pub error: Error,
+    /// Set where the row is a record, which the user knows only as the input row that it came from.
+    pub origin: Option<RowOrigin>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RowOrigin {
+    pub file: String,
+    pub line: u64,
+    /// Without its line end.
+    pub text: Vec<u8>,
 }
 
 impl Row {
@@ -116,7 +127,8 @@ impl Block {
         text.strip_suffix(b"\r").unwrap_or(text)
     }
 
-    /// The row's line in its source, from 1; in a split, counted from the split's start.
+    /// The row's line in its source, from 1; in a split of text, counted from the split's start, unless the job
+    /// needs lines.
     #[inline]
     pub fn line(&self, row: Row) -> u64 {
         self.first_line + u64::from(row.line)
@@ -128,13 +140,23 @@ impl Block {
         self.base + self.line(row)
     }
 
-    pub fn reject(&mut self, row: Row, reason: String) {
-        self.bad.push(BadRow { row, reason });
+    /// The bytes of a row, in a block of records.
+    #[inline]
+    pub fn record(&self, row: Row) -> Range<usize> {
+        row.start as usize + crate::records::LENGTH_BYTES..row.end as usize
+    }
+
+    pub fn reject(&mut self, row: Row, error: Error) {
+        self.bad.push(BadRow { row, error, origin: None });
+    }
+
+    pub fn reject_as(&mut self, row: Row, error: Error, origin: RowOrigin) {
+        self.bad.push(BadRow { row, error, origin: Some(origin) });
     }
 
     /// Adds a field that is not a plain range of the row, at the end of the bytes. The last of a row's is followed
     /// by [`Self::end_fields`].
-    pub(super) fn push_field(&mut self, field: &[u8]) {
+    pub(crate) fn push_field(&mut self, field: &[u8]) {
         self.starts.push(self.bytes.len() as u32);
         let wrap: &[u8] = if self.quoted && field.starts_with(b"\"") { b"\"" } else { b"" };
         for piece in [wrap, field, wrap, b"\n"] {
@@ -142,7 +164,7 @@ impl Block {
         }
     }
 
-    pub(super) fn end_fields(&mut self) {
+    pub(crate) fn end_fields(&mut self) {
         self.starts.push(self.bytes.len() as u32);
     }
 }

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use partwise_base::quoted;
 
 use super::{Block, ReadOptions, Row, same_name};
-use crate::Format;
 
 /// Whether each kind has been noted, since a thousand files are usually saved alike.
 #[derive(Default)]
@@ -18,7 +17,7 @@ const FIRST_ROWS: usize = 1000;
 impl Doubts {
     /// What is new to say about a block that starts or ends its source, and of which rows.
     pub fn about(&self, block: &Block, options: &ReadOptions, is_first: bool, is_last: bool) -> Vec<(Row, String)> {
-        if options.plain_lines || !matches!(block.layout.format, None | Some(Format::Xlsx)) {
+        if options.plain_lines || block.layout.names_columns() {
             return Vec::new();
         }
         let first = if is_first { &block.rows[..block.rows.len().min(FIRST_ROWS)] } else { &[] };

@@ -29,15 +29,15 @@ pub struct Layout {
     /// The first row's line, if no header was read: should that row be bad, it may be one.
     pub first_row_line: Option<u64>,
     /// The lines above the header that are not blank.
-    pub(super) titles: usize,
+    pub(crate) titles: usize,
     /// The bytes and the lines before the first row.
-    pub(super) preamble: (usize, u64),
-    pub(super) dialect: Dialect,
-    pub(super) line_end: &'static [u8],
-    pub(super) width: usize,
+    pub(crate) preamble: (usize, u64),
+    pub(crate) dialect: Dialect,
+    pub(crate) line_end: &'static [u8],
+    pub(crate) width: usize,
     /// The widths that a row may have.
-    pub(super) widths: RangeInclusive<usize>,
-    pub(super) suspect_leads: SuspectLeads,
+    pub(crate) widths: RangeInclusive<usize>,
+    pub(crate) suspect_leads: SuspectLeads,
 }
 
 impl Default for Layout {
@@ -102,10 +102,10 @@ impl Head<'_> {
         }
         if self.options.plain_lines {
             return Ok(Some(layout));
-        } else if self.format == Some(Format::Jsonl) {
+        } else if layout.has_keys() {
             return self.json_layout(layout).map(Some);
         }
-        let header_lines = if self.format == Some(Format::Parquet) { 1 } else { HEADER_LINES };
+        let header_lines = if layout.names_columns() { 1 } else { HEADER_LINES };
         let (mut at, mut line, mut nearest) = (0, 0, None::<Candidate>);
         while at < self.text.len() && (nearest.is_none() || line < header_lines) {
             let Some(candidates) = self.candidates(&self.text[at..]) else { return Ok(None) };
@@ -153,7 +153,7 @@ impl Head<'_> {
             )));
         }
         Ok(Layout {
-            names: super::jsonl::keys(self.text),
+            names: crate::json::keys(self.text),
             slots: (0..self.options.columns.len() as isize).collect(),
             ..layout
         })
@@ -171,7 +171,7 @@ impl Head<'_> {
     }
 
     fn dialect(&self, delimiter: Delimiter) -> Dialect {
-        let is_table = self.format.is_some_and(Format::is_table);
+        let is_table = self.format.is_some_and(|format| format.is_binary());
         let multiline = self.options.multiline || !matches!(delimiter, Delimiter::Blanks | Delimiter::Byte(b'\t'));
         Dialect { delimiter, quote: self.options.quote || is_table, multiline }
     }
@@ -179,7 +179,7 @@ impl Head<'_> {
     /// The row at the start of `text` under each delimiter that splits it; `None` if it runs past the head.
     fn candidates(&self, text: &[u8]) -> Option<Vec<Candidate>> {
         let given = match self.format {
-            Some(Format::Parquet | Format::Xlsx) => Some(Delimiter::Byte(b',')),
+            Some(format) if format.is_binary() => Some(Delimiter::Byte(b',')),
             _ => self.options.delimiter,
         };
         let delimiters = given.map_or(b"\t,;|".map(Delimiter::Byte).to_vec(), |given| vec![given]);
@@ -237,7 +237,7 @@ impl Head<'_> {
             _ if layout.slots.iter().any(|&slot| slot < 0) => needed..=usize::MAX,
             _ => needed.max(layout.width)..=layout.width,
         };
-        if self.options.header == Header::Present || self.format == Some(Format::Parquet) {
+        if self.options.header == Header::Present || layout.names_columns() {
             let header = &self.text[at..at + row.len];
             if !row.is_sound {
                 let (name, line, header) = (self.name, line + 1, quoted(header.trim_ascii_end()));
@@ -300,17 +300,31 @@ impl Layout {
         format!("{source} has no column '{name}'{}\nits columns are {}", guess.unwrap_or_default(), shown.join(", "))
     }
 
+    /// Whether each row names its own columns, as in JSON.
+    pub fn has_keys(&self) -> bool {
+        self.format.is_some_and(Format::has_keys)
+    }
+
+    /// Whether its format always gives columns names.
+    pub fn names_columns(&self) -> bool {
+        self.format.is_some_and(|format| format.names_columns())
+    }
+
+    pub fn is_records(&self) -> bool {
+        self.format == Some(Format::RECORDS)
+    }
+
     pub fn delimiter(&self) -> Delimiter {
         self.dialect.delimiter
     }
 
     /// Whether the source has any row or header.
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.width == 0
     }
 
     /// What keeps the rows of two sources from sharing a file.
-    pub(super) fn difference(&self, other: &Self) -> Option<&'static str> {
+    pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
         let same_names =
             self.names.len() == other.names.len() && self.names.iter().zip(&other.names).all(|(a, b)| same_name(a, b));
         match () {

@@ -7,21 +7,23 @@ use std::path::Path;
 use std::sync::Arc;
 
 use partwise_base::{Error, Result, Watch};
+use partwise_store::Sequential;
 use partwise_store::compress::Codec;
 use partwise_store::encoding::{BOM, Decoder, Encoding, UTF_8};
-use partwise_store::{ReadAt, Sequential};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::cut::{count_lines, row_start};
 use super::layout::Head;
-use super::{Layout, Origin, ReadOptions, Source};
-use crate::{Format, table};
+use super::{Contents, Layout, Origin, ReadOptions, Section, Source};
+use crate::Format;
+use crate::format::Cutting;
 
 pub type Stream = Box<dyn Read + Send>;
 
 pub struct Opened {
     pub layout: Layout,
-    pub feed: Feed,
+    /// Text has one, and a format with sections has one for each.
+    pub feeds: Vec<Feed>,
     pub first_line: u64,
     /// For a split, the bytes before it, whose lines `first_line` leaves out.
     pub before: Option<Sequential>,
@@ -31,21 +33,28 @@ pub enum Feed {
     /// Plain UTF-8 in a file, which many threads can read at once.
     Ranges(Sequential),
     Stream(Stream),
+    Section(Box<dyn Section>),
 }
 
 impl Source {
     /// The format to read it as; `None` for delimited text.
     pub fn format(&self, options: &ReadOptions) -> Option<Format> {
         let format = options.format.or_else(|| Format::of(Path::new(&self.name)).filter(|_| !options.plain_lines));
-        format.filter(|format| !matches!(format, Format::Csv | Format::Tsv))
+        format.filter(|format| format.delimiter().is_none())
     }
 
     /// Whether it must be read from its start, by one thread at a time, going by its name and the options.
     pub fn is_stream(&self, options: &ReadOptions) -> bool {
         !matches!(self.origin, Origin::File { .. })
             || Codec::of(Path::new(&self.name)).is_some()
-            || self.format(options).is_some_and(Format::is_table)
+            || self.format(options).is_some_and(|format| format.cutting() != Cutting::Lines)
             || options.encoding.is_some_and(|encoding| encoding != UTF_8)
+    }
+
+    /// Whether cluster tasks can share it.
+    pub fn can_split(&self, options: &ReadOptions) -> bool {
+        let has_sections = self.format(options).is_some_and(|format| format.cutting() == Cutting::Sections);
+        !self.is_stream(options) || has_sections && Codec::of(Path::new(&self.name)).is_none()
     }
 
     /// Its bytes as they are stored.
@@ -53,6 +62,7 @@ impl Source {
         let pipe = |file: io::Result<File>| file.map(|file| Box::new(Pipe { file, watch: watch.clone() }) as Stream);
         match &self.origin {
             Origin::File { location, .. } => Ok(Box::new(location.read()?.buffered()) as Stream),
+            Origin::Temporary { file, len } => Ok(Box::new(Sequential::new(file.clone(), 0..*len)) as Stream),
             Origin::Pipe(path) => pipe(File::open(path)),
             Origin::Stdin => pipe(io::stdin().as_fd().try_clone_to_owned().map(File::from)),
             Origin::Memory(bytes) => Ok(Box::new(Cursor::new(bytes.clone())) as Stream),
@@ -60,7 +70,7 @@ impl Source {
         .map_err(|cause| self.cannot_read(cause))
     }
 
-    pub(super) fn cannot_read(&self, cause: io::Error) -> Error {
+    pub(crate) fn cannot_read(&self, cause: io::Error) -> Error {
         match cause.kind() {
             io::ErrorKind::UnexpectedEof => {
                 Error::failed(format_args!("cannot read {}: it is cut off ({cause})", self.name))
@@ -73,21 +83,25 @@ impl Source {
         let cannot_read = |cause| self.cannot_read(cause);
         let format = self.format(options);
         let mut file = self.location().filter(|_| !self.is_stream(options)).map(|file| file.read()).transpose()?;
-        let (mut stream, schema): (Stream, _) = match (&file, format) {
-            (Some(file), _) => (Box::new(Sequential::new(file.file.clone(), file.range.clone())), None),
-            (None, Some(format)) if format.is_table() => {
-                let table = table::read(format, self.seekable(watch)?, watch)
-                    .map_err(|error| cannot_read(io::Error::other(error)))?;
-                table.notes.iter().for_each(|note| watch.note(format!("{}: {note}", self.name)));
-                (table.text, Some(table.schema))
+        let contents = match format {
+            Some(format) => format.open(self, options, watch)?,
+            None => Contents::Text,
+        };
+        let is_converted = matches!(contents, Contents::Converted { .. });
+        let (mut stream, schema): (Stream, _) = match (contents, &file) {
+            (Contents::Text, Some(file)) => (Box::new(Sequential::new(file.file.clone(), file.range.clone())), None),
+            (Contents::Text, None) => (self.decompressed(watch)?, None),
+            (Contents::Converted { text, schema }, _) => (text, schema),
+            (Contents::Sections { layout, sections }, _) => {
+                let feeds = sections.into_iter().map(Feed::Section).collect();
+                return Ok(Opened { layout: *layout, feeds, first_line: 1, before: None });
             }
-            (None, _) => (self.decompressed(watch)?, None),
         };
 
         let mut head = Vec::new();
         let mut is_all = read_more(&mut stream, &mut head).map_err(cannot_read)?;
         let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
-        let encoding = marked.or(options.encoding).filter(|_| schema.is_none()).unwrap_or(UTF_8);
+        let encoding = marked.or(options.encoding).filter(|_| !is_converted).unwrap_or(UTF_8);
         if encoding != UTF_8 {
             stream = Box::new(Decoder::new(Cursor::new(std::mem::take(&mut head)).chain(stream), encoding));
             is_all = read_more(&mut stream, &mut head).map_err(cannot_read)?;
@@ -130,7 +144,7 @@ impl Source {
             None if is_later_split => (Feed::Stream(Box::new(io::empty())), None),
             None => (Feed::Stream(Box::new(Cursor::new(head.split_off(skip)).chain(stream))), None),
         };
-        Ok(Opened { layout, feed, first_line: if is_later_split { 1 } else { lines + 1 }, before })
+        Ok(Opened { layout, feeds: vec![feed], first_line: if is_later_split { 1 } else { lines + 1 }, before })
     }
 
     fn ranges(
@@ -157,7 +171,7 @@ impl Source {
         Ok((Feed::Ranges(range(rows)), before))
     }
 
-    fn decompressed(&self, watch: &Arc<Watch>) -> Result<Stream> {
+    pub(crate) fn decompressed(&self, watch: &Arc<Watch>) -> Result<Stream> {
         let stored = Counted { stored: self.stored(watch)?, watch: watch.clone() };
         match Codec::of(Path::new(&self.name)) {
             Some(codec) => codec.decompress(stored).map_err(|cause| self.cannot_read(cause)),
@@ -166,7 +180,8 @@ impl Source {
     }
 
     /// Tables are read from their end first, so one that arrives as a stream goes to a temporary file.
-    fn seekable(&self, watch: &Arc<Watch>) -> Result<Sequential> {
+    #[cfg(any(feature = "parquet", feature = "xlsx"))]
+    pub(crate) fn seekable(&self, watch: &Arc<Watch>) -> Result<Sequential> {
         if let (Some(location), None) = (self.location(), Codec::of(Path::new(&self.name))) {
             watch.advance(self.size().unwrap_or(0));
             return location.read();
@@ -175,7 +190,7 @@ impl Source {
         let mut spool = || {
             let mut file = tempfile::tempfile()?;
             let len = io::copy(&mut stream, &mut file)?;
-            Ok(Sequential::new(Arc::new(file) as Arc<dyn ReadAt>, 0..len))
+            Ok(Sequential::new(Arc::new(file) as Arc<dyn partwise_store::ReadAt>, 0..len))
         };
         spool().map_err(|cause| self.cannot_read(cause))
     }

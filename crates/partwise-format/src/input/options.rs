@@ -25,6 +25,8 @@ pub struct ReadOptions {
     pub plain_lines: bool,
     /// Rows are written out unchanged, so all sources must be laid out alike.
     pub copied: bool,
+    /// Lines count from the file's start even in a split, which costs reading what lies before it.
+    pub needs_lines: bool,
 }
 
 impl Default for ReadOptions {
@@ -43,6 +45,7 @@ impl Default for ReadOptions {
             max_row_bytes: 64 << 20,
             plain_lines: false,
             copied: false,
+            needs_lines: false,
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Hands out blocks to any number of threads.
 //!
 //! A thread claims the next chunk of a source, then reads and surveys it alone. The one serial step is the relay: in
-//! chunk order, each thread takes the unfinished row that the chunk before left, and leaves its own.
+//! chunk order, each thread takes the unfinished row that the chunk before left, and leaves its own. A format
+//! with sections needs no relay: each section fills blocks by itself.
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
@@ -16,8 +17,7 @@ use partwise_store::Sequential;
 use super::cut::{State, Survey, count_lines};
 use super::doubt::Doubts;
 use super::open::{Feed, Opened, fill, too_long, undecodable};
-use super::{Block, LINE_BITS, Layout, ReadOptions, Source, jsonl, scan, sift};
-use crate::Format;
+use super::{Block, LINE_BITS, Layout, ReadOptions, Source, scan, sift};
 
 pub struct Reader {
     sources: Vec<Source>,
@@ -41,13 +41,17 @@ pub struct Pace {
     pub remote_chunk_bytes: usize,
     /// Hand out blocks strictly in input order, even where that leaves threads idle.
     pub in_order: bool,
+    /// The job's memory limit. Sections are read side by side only while they fit a quarter of it.
+    pub memory: usize,
 }
 
 #[derive(Default)]
 struct Queue {
     unopened: Range<usize>,
-    /// The sources begun and not yet all claimed. `None` while a thread is opening or reading one.
-    begun: BTreeMap<usize, Option<Active>>,
+    /// The feeds that are not yet all claimed, by source and section. `None` while a thread is opening or reading one.
+    begun: BTreeMap<(usize, usize), Option<Active>>,
+    /// How many of those may be read side by side.
+    side_by_side: usize,
     sequence: u64,
     /// Sources from here on are no longer read.
     limit: usize,
@@ -57,6 +61,8 @@ struct Active {
     feed: Feed,
     chunks: u64,
     relay: Arc<Relay>,
+    /// Once begun it is read to its end, since a fault in a later section must not hide one in this.
+    outlasts_stop: bool,
 }
 
 struct Relay {
@@ -77,6 +83,13 @@ struct Baton {
     dropped: bool,
 }
 
+enum Claim {
+    Nothing,
+    Chunk(Chunk),
+    /// A section has filled the block.
+    Rows,
+}
+
 /// A chunk in a block's bytes, after the headroom.
 struct Chunk {
     relay: Arc<Relay>,
@@ -92,13 +105,14 @@ impl Reader {
     /// Opens the first source at once, so that a mistake in the job shows before any work is done.
     pub fn new(sources: Vec<Source>, options: ReadOptions, pace: Pace, watch: Arc<Watch>) -> Result<Self> {
         watch.begin("reading", sources.iter().map(Source::size).sum());
-        let queue = Mutex::new(Queue { unopened: 0..sources.len(), limit: usize::MAX, ..Queue::default() });
+        let side_by_side = if pace.in_order { 1 } else { usize::MAX };
+        let queue =
+            Mutex::new(Queue { unopened: 0..sources.len(), side_by_side, limit: usize::MAX, ..Queue::default() });
         let (first, changed, before, lines, doubts) = Default::default();
         let reader = Self { sources, options, pace, watch, first, queue, changed, before, lines, doubts };
         while reader.first.get().is_none() {
             let Some(source) = lock(&reader.queue).unopened.next() else { break };
-            let active = reader.open(source)?;
-            lock(&reader.queue).begun.insert(source, Some(active));
+            reader.open(source)?;
             if lock(&reader.queue).begun.len() > 16 {
                 reader.forget_empty_files();
             }
@@ -125,7 +139,7 @@ impl Reader {
         self.first.get().map(|(source, layout)| (&self.sources[*source], &**layout))
     }
 
-    /// The lines passed so far, headers included.
+    /// The lines passed so far, headers included, in sources whose splits do not know their first line.
     pub fn lines(&self) -> u64 {
         self.lines.load(Relaxed)
     }
@@ -154,7 +168,8 @@ impl Reader {
         let mut queue = lock(&self.queue);
         queue.limit = queue.limit.min(source);
         queue.unopened.end = queue.unopened.end.min(source);
-        queue.begun.split_off(&source);
+        let goes_on = |active: &Active| active.outlasts_stop && active.chunks > 0;
+        queue.begun.retain(|&(at, _), active| at < source || at == source && active.as_ref().is_some_and(goes_on));
         self.changed.notify_all();
     }
 
@@ -165,8 +180,9 @@ impl Reader {
         (block.skipped, block.fault, block.first_line) = (0, None, 0);
         let (mut is_first, mut is_last) = (false, false);
         let text = match self.claim(block) {
-            Ok(None) => return false,
-            Ok(Some(chunk)) => {
+            Ok(Claim::Nothing) => return false,
+            Ok(Claim::Rows) => return true,
+            Ok(Claim::Chunk(chunk)) => {
                 (is_first, is_last) = (chunk.index == 0, matches!(chunk.is_last, Ok(true)));
                 self.relay(chunk, block)
             }
@@ -188,9 +204,9 @@ impl Reader {
         true
     }
 
-    fn open(&self, source: usize) -> Result<Active> {
+    fn open(&self, source: usize) -> Result {
         let name = &self.sources[source].name;
-        let Opened { layout, feed, first_line, before } = self.sources[source].open(&self.options, &self.watch)?;
+        let Opened { layout, feeds, mut first_line, before } = self.sources[source].open(&self.options, &self.watch)?;
         let layout = Arc::new(layout);
         if !layout.is_empty() {
             let (first, model) = self.first.get_or_init(|| (source, layout.clone()));
@@ -208,32 +224,55 @@ impl Reader {
         let base =
             ((self.sources[source].number as u64) << LINE_BITS) + before.as_ref().map_or(0, |before| before.range.end);
         lock(&self.before).extend(before.map(|before| (source, before)));
-        self.lines.fetch_add(first_line - 1, Relaxed);
+        if self.options.needs_lines {
+            first_line = self.whole_line(source, first_line);
+            lock(&self.before).remove(&source);
+        }
+        self.count_lines(first_line - 1);
         let baton = Mutex::new(Baton { line: first_line, ..Baton::default() });
-        Ok(Active { feed, chunks: 0, relay: Arc::new(Relay { base, layout, baton, passed: Condvar::new() }) })
+        let (relay, count) = (Arc::new(Relay { base, layout, baton, passed: Condvar::new() }), feeds.len());
+
+        let mut queue = lock(&self.queue);
+        queue.begun.remove(&(source, 0));
+        let feeds = if source < queue.limit { feeds } else { Vec::new() };
+        for (index, feed) in feeds.into_iter().enumerate() {
+            if let Feed::Section(section) = &feed {
+                let fitting = self.pace.memory / 4 / section.memory().max(1);
+                queue.side_by_side = queue.side_by_side.min(fitting.max(1));
+            }
+            let outlasts_stop = !self.pace.in_order && index + 1 < count;
+            queue.begun.insert((source, index), Some(Active { feed, chunks: 0, relay: relay.clone(), outlasts_stop }));
+        }
+        self.changed.notify_all();
+        Ok(())
+    }
+
+    fn count_lines(&self, lines: u64) {
+        if !self.options.needs_lines {
+            self.lines.fetch_add(lines, Relaxed);
+        }
     }
 
     /// Takes the earliest source that no other thread holds, and reads its next chunk into the block.
-    fn claim(&self, block: &mut Block) -> Result<Option<Chunk>> {
+    fn claim(&self, block: &mut Block) -> Result<Claim> {
         let mut queue = lock(&self.queue);
-        let mut active = loop {
-            let looked_at = if self.pace.in_order { 1 } else { usize::MAX };
-            if let Some((source, active)) =
+        let (key, mut active) = loop {
+            let looked_at = queue.side_by_side;
+            if let Some((key, active)) =
                 queue.begun.iter_mut().take(looked_at).find_map(|(at, slot)| Some((*at, slot.take()?)))
             {
-                block.source = source;
-                break active;
+                block.source = key.0;
+                break (key, active);
             }
-            let may_open = !self.pace.in_order || queue.begun.is_empty();
+            let may_open = queue.begun.len() < looked_at;
             if let Some(source) = may_open.then(|| queue.unopened.next()).flatten() {
-                queue.begun.insert(source, None);
+                queue.begun.insert((source, 0), None);
                 drop(queue);
                 block.source = source;
-                let opened = self.open(source).inspect_err(|_| self.stop_at(source))?;
-                self.put_back(source, Some(opened));
+                self.open(source).inspect_err(|_| self.stop_at(source))?;
                 queue = lock(&self.queue);
             } else if queue.begun.is_empty() {
-                return Ok(None);
+                return Ok(Claim::Nothing);
             } else {
                 queue = self.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
             }
@@ -251,8 +290,8 @@ impl Reader {
                 range.start += len;
                 let is_last = range.is_empty();
                 match is_last {
-                    true => _ = queue.begun.remove(&block.source),
-                    false => _ = queue.begun.insert(block.source, Some(active)),
+                    true => _ = queue.begun.remove(&key),
+                    false => _ = queue.begun.insert(key, Some(active)),
                 }
                 drop(queue);
                 block.bytes.resize(HEADROOM + len as usize, 0);
@@ -265,18 +304,27 @@ impl Reader {
                 let read =
                     fill(stream, &mut block.bytes[HEADROOM..]).inspect(|read| block.bytes.truncate(HEADROOM + read));
                 let is_last = read.map(|read| read < self.pace.chunk_bytes);
-                self.put_back(block.source, matches!(is_last, Ok(false)).then_some(active));
+                self.put_back(key, matches!(is_last, Ok(false)).then_some(active));
                 is_last
             }
+            Feed::Section(section) => {
+                drop(queue);
+                (block.layout, block.base) = (relay.layout.clone(), relay.base);
+                block.bytes.clear();
+                block.rows.clear();
+                let has_more = self.watch.check().and_then(|()| section.read(block, self.pace.chunk_bytes));
+                self.put_back(key, matches!(has_more, Ok(true)).then_some(active));
+                return has_more.map(|_| Claim::Rows);
+            }
         };
-        Ok(Some(Chunk { relay, index, is_last: is_last.map_err(|cause| source.cannot_read(cause)) }))
+        Ok(Claim::Chunk(Chunk { relay, index, is_last: is_last.map_err(|cause| source.cannot_read(cause)) }))
     }
 
-    fn put_back(&self, source: usize, active: Option<Active>) {
+    fn put_back(&self, key: (usize, usize), active: Option<Active>) {
         let mut queue = lock(&self.queue);
-        match active.filter(|_| source < queue.limit) {
-            Some(active) => _ = queue.begun.insert(source, Some(active)),
-            None => _ = queue.begun.remove(&source),
+        match active.filter(|active| key.0 < queue.limit || key.0 == queue.limit && active.outlasts_stop) {
+            Some(active) => _ = queue.begun.insert(key, Some(active)),
+            None => _ = queue.begun.remove(&key),
         }
         self.changed.notify_all();
     }
@@ -319,7 +367,7 @@ impl Reader {
         baton.line += lines;
         drop(baton);
 
-        self.lines.fetch_add(lines, Relaxed);
+        self.count_lines(lines);
         block.quoted = survey.has_quote || dialect.quote && carry.contains(&b'"');
         block.bytes.truncate(HEADROOM + end);
         let start = HEADROOM.saturating_sub(carry.len());
@@ -359,10 +407,10 @@ impl Reader {
             block.bad.retain(|bad| bad.row.line < lines);
             block.fault = Some(fault);
         }
-        match layout.format {
-            _ if self.options.plain_lines => {}
-            Some(Format::Jsonl) => jsonl::split_objects(block, &self.options.columns),
-            _ => sift::sift(block, &self.options),
+        if layout.has_keys() && !self.options.plain_lines {
+            crate::json::split_objects(block, &self.options.columns);
+        } else if !self.options.plain_lines {
+            sift::sift(block, &self.options);
         }
     }
 }

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64};
+use partwise_base::{Error, Remedy};
 
 use super::cut::count_lines;
 use super::split::{Dialect, Fields, Flaw};
@@ -59,7 +60,8 @@ fn split_row(
     match fields.flaw {
         Some(Flaw::Unclosed(lines)) => return Err(line + lines),
         Some(Flaw::TextAfterQuote) => {
-            block.reject(row, "text follows a closing quote; if quotes are plain text here, pass --no-quote".into());
+            let remedy = Remedy::option("if quotes are plain text here", "no-quote");
+            block.reject(row, Error::failed("text follows a closing quote").advising(remedy));
             return Ok(None);
         }
         None => fields.iter().for_each(|field| block.push_field(field)),

@@ -8,7 +8,7 @@ use super::{Block, Layout, ReadOptions, Row, same_name};
 pub fn sift(block: &mut Block, options: &ReadOptions) {
     let layout = block.layout.clone();
     // Parquet has no blank lines and no second header: a row of nulls is a row.
-    if layout.format == Some(crate::Format::Parquet) {
+    if layout.names_columns() {
         return;
     }
     if block.rows.iter().all(|&row| is_plainly_data(block, row, &layout)) {
@@ -85,6 +85,6 @@ fn keep(block: &mut Block, row: &mut Row, layout: &Layout, options: &ReadOptions
             fields(width)
         )
     };
-    block.reject(row, reason);
+    block.reject(row, partwise_base::Error::failed(reason));
     false
 }

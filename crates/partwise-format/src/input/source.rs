@@ -22,7 +22,15 @@ pub struct Source {
 
 #[derive(Clone, Debug)]
 pub enum Origin {
-    File { location: Location, len: u64 },
+    File {
+        location: Location,
+        len: u64,
+    },
+    /// A file with no name, which this process made.
+    Temporary {
+        file: Arc<std::fs::File>,
+        len: u64,
+    },
     Pipe(PathBuf),
     Stdin,
     Memory(Arc<[u8]>),
@@ -47,7 +55,7 @@ impl Source {
     pub fn size(&self) -> Option<u64> {
         match (&self.split, &self.origin) {
             (Some(split), _) => Some(split.end - split.start),
-            (None, Origin::File { len, .. }) => Some(*len),
+            (None, Origin::File { len, .. } | Origin::Temporary { len, .. }) => Some(*len),
             _ => None,
         }
     }

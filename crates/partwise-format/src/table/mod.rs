@@ -1,5 +1,5 @@
 //! Parquet and xlsx. Inside partwise their rows are comma-separated text, so every job treats them like any other
-//! input and output: [`read`] turns a file into that text, and [`write`] turns staged text into files.
+//! input and output: a format turns a file into that text, and [`write`] turns staged text into files.
 //!
 //! The text is RFC 4180 in UTF-8 with LF line ends. Null is an empty field and empty text is `""`. Numbers are plain
 //! decimals, times are ISO 8601, and truth values are `true` and `false`.
@@ -7,24 +7,23 @@
 // The two formats share their plumbing, and each uses only some of it.
 #![cfg_attr(not(all(feature = "parquet", feature = "xlsx")), allow(dead_code, unused_variables))]
 
-mod guard;
-#[cfg(feature = "parquet")]
-mod parquet;
-mod pieces;
-mod spelling;
-mod staged;
-#[cfg(feature = "xlsx")]
-mod xlsx;
+pub(crate) mod guard;
+pub(crate) mod pieces;
+pub(crate) mod spelling;
+pub(crate) mod staged;
 
-use std::io::Read;
+use std::sync::Arc;
 
 pub use guard::catches_panic;
 
-use crate::Format;
 use partwise_base::{Error, Result, Watch};
+use partwise_store::Location;
 use partwise_store::compress::Codec;
 use partwise_store::output::{Convert, Staged};
-use partwise_store::{Location, Sequential};
+
+use crate::Format;
+use crate::format::{Cutting, FileFormat, Syntax};
+use crate::input::{Contents, ReadOptions, Source};
 
 /// The columns of a table, for writing. The rows of two tables can share a file if their schemas are equal.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +33,7 @@ pub enum Schema {
     Computed(Vec<(String, ColumnType)>),
     /// The columns of a Parquet file.
     #[cfg(feature = "parquet")]
-    Parquet(parquet::Columns),
+    Parquet(crate::parquet::Columns),
     /// Rows of a workbook, where each cell has its own type: text is in quotes, and nothing else is.
     Workbook,
 }
@@ -59,24 +58,13 @@ impl Schema {
     }
 }
 
-pub struct TableText {
+pub(crate) struct TableText {
     /// The header row, then the rows. For a sheet, each line is the row with that number.
-    pub text: Box<dyn Read + Send>,
+    pub text: crate::input::Stream,
     /// What `split` and `sort` need to write these rows again as they were.
     pub schema: Schema,
     /// What the file holds and the text does not, for the user.
     pub notes: Vec<String>,
-}
-
-/// Errors do not name the file, which the caller knows.
-pub fn read(format: Format, file: Sequential, watch: &Watch) -> Result<TableText> {
-    match format {
-        #[cfg(feature = "parquet")]
-        Format::Parquet => parquet::read(file),
-        #[cfg(feature = "xlsx")]
-        Format::Xlsx => xlsx::read(file, watch),
-        _ => Err(not_built(format)),
-    }
 }
 
 /// How to write a table.
@@ -87,9 +75,17 @@ pub struct TableSpec {
     /// The header row as text, where the columns have names.
     pub header: Vec<u8>,
     pub codec: Option<Codec>,
+    /// What writing may use.
+    pub threads: usize,
+    pub memory: usize,
 }
 
 impl TableSpec {
+    /// It is written on one thread, until whoever runs the job allows more.
+    pub fn new(format: Format, schema: Schema, header: Vec<u8>, codec: Option<Codec>) -> Self {
+        Self { format, schema, header, codec, threads: 1, memory: 0 }
+    }
+
     /// Refuses what [`write`] would refuse whatever the rows are, so that a job can fail before it starts.
     pub fn check(&self) -> Result {
         write(self, &[], &Watch::default())
@@ -117,21 +113,36 @@ impl Convert for TableSpec {
 /// Writes each pair's staged text, which has no header, as a table at the pair's second place.
 /// All get one schema.
 pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result {
-    let written = guard::catch(|| match spec.format {
-        #[cfg(feature = "parquet")]
-        Format::Parquet => parquet::write(spec, files, watch),
-        #[cfg(feature = "xlsx")]
-        Format::Xlsx => xlsx::write(spec, files, watch),
-        _ => Err(not_built(spec.format)),
-    });
+    let written = guard::catch(|| spec.format.write(spec, files, watch));
     // The xlsx library panics when its temporary file cannot be written.
-    written
-        .unwrap_or_else(|panic| Err(Error::failed(format_args!("cannot write {}: {panic}", spec.format.extension()))))
+    written.unwrap_or_else(|panic| Err(Error::failed(format_args!("cannot write {}: {panic}", spec.format.name()))))
 }
 
-fn not_built(format: Format) -> Error {
-    let name = format.extension();
-    Error::usage(format_args!(
-        "{name} needs the `{name}` feature of the partwise crate, which this program was built without"
-    ))
+/// Stands in the table of formats for one whose feature is off.
+#[cfg_attr(all(feature = "parquet", feature = "xlsx"), allow(dead_code))]
+pub(crate) struct NotBuilt(pub &'static [&'static str]);
+
+impl FileFormat for NotBuilt {
+    fn names(&self) -> &'static [&'static str] {
+        self.0
+    }
+
+    fn syntax(&self) -> Syntax {
+        Syntax::Delimited(b',')
+    }
+
+    fn is_binary(&self) -> bool {
+        true
+    }
+
+    fn cutting(&self) -> Cutting {
+        Cutting::Nowhere
+    }
+
+    fn open(&self, _: &Source, _: &ReadOptions, _: &Arc<Watch>) -> Result<Contents> {
+        let name = self.0[0];
+        Err(Error::usage(format_args!(
+            "{name} needs the `{name}` feature of the partwise crate, which this program was built without"
+        )))
+    }
 }

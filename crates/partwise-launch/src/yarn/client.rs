@@ -71,7 +71,7 @@ impl Client<'_> {
         let uploaded =
             self.upload(sources.clone(), |source| !source.location().is_some_and(|at| self.is_shared(at)))?;
         let inputs: Vec<_> = uploaded.iter().filter_map(input).collect();
-        let can_split = |input: &Input| !sources[input.number].is_stream(job.read_options());
+        let can_split = |input: &Input| sources[input.number].can_split(job.read_options());
         let assignments = splits::assign(&inputs, can_split, properties.split_bytes)?;
         self.write_assignments(&assignments)?;
         let maps = assignments.len() as u32;

@@ -41,7 +41,7 @@ pub fn cuts(job: &dyn Job, sources: &[Source], settings: &Settings) -> Result<Ve
     readings.extend(windows.chunks(WINDOWS_FOR_A_READER).map(|some| (some.to_vec(), usize::MAX, longest_row)));
 
     let (shuffle, bytes) = (Shuffle::new(parts, None, settings), window.max(256) as usize);
-    let pace = Pace { chunk_bytes: bytes, remote_chunk_bytes: bytes, in_order: true };
+    let pace = Pace { chunk_bytes: bytes, remote_chunk_bytes: bytes, in_order: true, memory: settings.memory };
     settings.watch.begin("sampling", Some(readings.len() as u64));
     each_in_parallel(&readings, shuffle.budget.threads.min(READERS_AT_ONCE), |(sources, blocks, longest_row)| {
         let options = ReadOptions { max_row_bytes: *longest_row, ..options.clone() };

@@ -71,7 +71,7 @@ impl Mapper for ByKey {
         for row in block.rows.clone() {
             let (field, mut key) = (&block.bytes[block.field(row, block.layout.slots[0]).unwrap()], Vec::new());
             if field == b"bad" {
-                block.reject(row, "it says so".into());
+                block.reject(row, partwise_base::Error::failed("it says so"));
                 continue;
             }
             match self.0 {

@@ -43,7 +43,7 @@ pub fn lookup(call: Call, by_prefix: bool) -> Result<Typed> {
 
 fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<Table> {
     let options = ReadOptions { columns: vec![Column::At(0), Column::At(1)], encoding, ..ReadOptions::default() };
-    let pace = Pace { chunk_bytes: 256 << 10, remote_chunk_bytes: 4 << 20, in_order: true };
+    let pace = Pace { chunk_bytes: 256 << 10, remote_chunk_bytes: 4 << 20, in_order: true, memory: usize::MAX };
     // `-d` speaks of the input too.
     let advise = |error: Error| match error.to_string().split_once("; pass -d ") {
         Some((problem, _)) => Error::failed(format_args!("the lookup table {problem}; save it with tabs")),

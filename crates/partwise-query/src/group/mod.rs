@@ -1,7 +1,6 @@
 //! `group`: one row for each part and key.
 
 mod fold;
-mod form;
 mod map;
 mod reduce;
 mod scope;
@@ -20,17 +19,16 @@ use partwise_format::table::{ColumnType, Schema, TableSpec};
 use partwise_store::output::{Encoder, JobEntry, Meaning};
 
 use self::fold::States;
-use self::form::{Form, Style};
 use self::scope::{Aggregates, GroupScope, List};
 use crate::bind::bind;
 use crate::builder::{Builder, Type, Typed};
 use crate::options::GroupArgs;
 use crate::order::Order;
+use crate::output::{Printer as Form, Style, Target};
 use crate::program::{Input, Program};
 use crate::route::Route;
 use crate::rows::{RowBinder, Rows, in_words, refuse_constant};
 use crate::syntax::{Item, Piece, Span, canonical, parse_items, parse_one, parse_template};
-use crate::target::Target;
 use crate::value::{Kind, NumberStyle, key};
 
 pub struct Group {
@@ -145,17 +143,14 @@ fn style(args: &GroupArgs, route: &Route, target: &Target) -> Result<Style> {
     let format = args.format.or(target.format);
     target.check(format)?;
     Ok(match format {
-        Some(format) if args.line.is_some() && format.is_table() => {
-            return Err(Error::usage(format_args!(
-                "--line writes text, which cannot be a file of {}",
-                format.extension()
-            )));
+        Some(format) if args.line.is_some() && format.is_binary() => {
+            return Err(Error::usage(format_args!("--line writes text, which cannot be a file of {}", format.name())));
         }
         _ if args.line.is_some() => Style::Free,
         Some(format) => Style::Format(format),
         None if target.is_stdout && args.common.has_terminal && target.codec.is_none() => Style::Aligned,
         None if !target.is_stdout && route.is_routed && route.parts != Parts::Named => Style::Hadoop,
-        None => Style::Format(Format::Csv),
+        None => Style::Format(Format::CSV),
     })
 }
 
@@ -186,7 +181,7 @@ fn describe_columns<'a>(items: impl Iterator<Item = &'a Item>) -> Result<String>
 fn describe_style(style: Style, args: &GroupArgs) -> String {
     match (style, &args.line) {
         (_, Some(template)) => format!("lines of {template}"),
-        (Style::Format(format), _) => format.extension().into(),
+        (Style::Format(format), _) => format.name().into(),
         _ => "Hadoop's text".into(),
     }
 }
@@ -207,8 +202,8 @@ impl Job for Group {
         let header =
             if self.rows.has_names(first.map(|(_, layout)| layout))? { style.header(names) } else { Vec::new() };
         let format = if let Style::Format(format) = style { Some(format) } else { None };
-        let names = self.target.names(format, format.map_or("csv", Format::extension))?;
-        let Some(format) = format.filter(|format| format.is_table()) else {
+        let names = self.target.names(format, format.map_or("csv", Format::name))?;
+        let Some(format) = format.filter(|format| format.is_binary()) else {
             let encoder = Encoder { header, codec, is_aligned: style == Style::Aligned, ..Encoder::default() };
             return Ok(Shape { encoder, names, table: None, job, lead });
         };
@@ -220,7 +215,7 @@ impl Job for Group {
         };
         let schema =
             Schema::Computed(self.columns.iter().map(|(name, kind)| (name.clone(), column_type(kind))).collect());
-        let table = TableSpec { format, schema, header, codec };
+        let table = TableSpec::new(format, schema, header, codec);
         table.check()?;
         Ok(Shape { names, table: Some(table), job, ..Shape::default() })
     }

@@ -63,7 +63,7 @@ impl InputArgs {
         let defaults = ReadOptions::default();
         ReadOptions {
             delimiter: self.delimiter.or(match self.input_format {
-                Some(Format::Tsv) => Some(Delimiter::Byte(b'\t')),
+                Some(format) if format.delimiter() == Some(b'\t') => Some(Delimiter::Byte(b'\t')),
                 _ => None,
             }),
             quote: !self.no_quote,

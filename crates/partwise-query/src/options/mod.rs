@@ -114,7 +114,7 @@ pub struct CommonArgs {
 }
 
 fn formats() -> impl TypedValueParser<Value = Format> {
-    PossibleValuesParser::new(["csv", "tsv", "jsonl", "parquet", "xlsx"]).try_map(|name| name.parse())
+    PossibleValuesParser::new(Format::all_names()).try_map(|name| name.parse())
 }
 
 fn codecs() -> impl TypedValueParser<Value = Codec> {

@@ -16,6 +16,8 @@ pub struct Target {
     /// By the extension.
     pub format: Option<Format>,
     pub codec: Option<Codec>,
+    /// What the names of numbered parts start with.
+    pub stem: &'static str,
     name: Option<String>,
     /// Of a folder.
     parts: Option<Parts>,
@@ -40,6 +42,7 @@ impl Target {
             is_stdout: args.output().is_none(),
             format: Format::of(&file),
             codec: named_codec.or(args.compress),
+            stem: "part-r-",
             name: args.name.clone(),
             parts: route.is_routed.then_some(route.parts),
         })
@@ -47,9 +50,9 @@ impl Target {
 
     /// Refuses a format that can be only a file.
     pub fn check(&self, format: Option<Format>) -> Result {
-        match format.filter(|format| format.is_table() && self.is_stdout) {
+        match format.filter(|format| format.is_binary() && self.is_stdout) {
             Some(format) => {
-                Err(Error::usage(format_args!("{} cannot go to stdout; name the output with -o", format.extension())))
+                Err(Error::usage(format_args!("{} cannot go to stdout; name the output with -o", format.name())))
             }
             None => Ok(()),
         }
@@ -61,11 +64,14 @@ impl Target {
             (_, None, _) => return Ok(None),
             (Some(name), _, _) => name,
             (None, Some(Parts::Named), _) => format!("{{part}}.{extension}"),
-            (None, _, None | Some(Format::Csv | Format::Tsv)) => "part-r-{part}".into(),
-            (None, _, Some(format)) => format!("part-r-{{part}}.{}", format.extension()),
+            (None, _, Some(format)) if format.delimiter().is_none() => {
+                format!("{}{{part}}.{}", self.stem, format.name())
+            }
+            (None, _, _) => format!("{}{{part}}", self.stem),
         };
-        if let Some(codec) =
-            self.codec.filter(|_| Codec::of(Path::new(&name)).is_none() && !format.is_some_and(Format::is_table))
+        if let Some(codec) = self
+            .codec
+            .filter(|_| Codec::of(Path::new(&name)).is_none() && !format.is_some_and(|format| format.is_binary()))
         {
             name = format!("{name}.{}", codec.extension());
         }

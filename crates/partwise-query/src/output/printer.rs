@@ -2,7 +2,7 @@
 
 use partwise_base::quoted;
 use partwise_engine::key::append;
-use partwise_format::Format;
+use partwise_format::{Format, Syntax};
 use partwise_store::output::Part;
 
 use crate::value::{Cell, Heap, Kind};
@@ -11,7 +11,6 @@ use crate::value::{Cell, Heap, Kind};
 pub enum Style {
     /// Tabs, and no way to quote.
     Hadoop,
-    /// Parquet and xlsx are staged as CSV.
     Format(Format),
     /// Tabs, which become columns on a terminal.
     Aligned,
@@ -19,38 +18,50 @@ pub enum Style {
     Free,
 }
 
-/// Values with fixed text around them.
-pub struct Form {
+/// A style's rules for text, looked up once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Quoting {
+    /// A tab or a line break is refused.
+    Impossible,
+    /// Control characters are shown as escapes.
+    Escapes,
+    None,
+    Json,
+    /// Empty text is quoted where it must differ from null.
+    Quotes {
+        delimiter: u8,
+        quotes_empty: bool,
+    },
+}
+
+/// Prints values with fixed text around them.
+pub struct Printer {
     pub style: Style,
+    quoting: Quoting,
     /// Each value's kind, and the text before it.
     values: Vec<(Kind, Vec<u8>)>,
     end: Vec<u8>,
 }
 
-impl Form {
+impl Printer {
     /// `has_lead` says that [`Style::lead`] starts each row.
     pub fn table(style: Style, columns: &[(String, Kind)], has_lead: bool) -> Self {
-        let before = |at: usize, name: &str| match style {
-            Style::Format(Format::Jsonl) => {
-                let opening = if at > 0 {
-                    ","
-                } else if has_lead {
-                    ""
-                } else {
-                    "{"
-                };
-                format!("{opening}{}:", serde_json::Value::from(name)).into_bytes()
+        let (quoting, mut values) = (style.quoting(), Vec::new());
+        for (name, kind) in columns {
+            let mut before = Vec::from_iter((!values.is_empty()).then_some(quoting.delimiter()));
+            if quoting == Quoting::Json {
+                before.extend((values.is_empty() && !has_lead).then_some(b'{'));
+                before.extend(format!("{}:", serde_json::Value::from(name.as_str())).bytes());
             }
-            _ => Vec::from_iter((at > 0).then_some(style.delimiter())),
-        };
-        let values = columns.iter().enumerate().map(|(at, (name, kind))| (*kind, before(at, name))).collect();
-        Self { style, values, end: if style == Style::Format(Format::Jsonl) { "}\n" } else { "\n" }.into() }
+            values.push((*kind, before));
+        }
+        Self { style, quoting, values, end: if quoting == Quoting::Json { "}\n" } else { "\n" }.into() }
     }
 
     /// `texts` stand before, between and after the values.
     pub fn free(kinds: Vec<Kind>, mut texts: Vec<Vec<u8>>) -> Self {
         let end = [texts.pop().unwrap_or_default(), b"\n".into()].concat();
-        Self { style: Style::Free, values: kinds.into_iter().zip(texts).collect(), end }
+        Self { style: Style::Free, quoting: Quoting::None, values: kinds.into_iter().zip(texts).collect(), end }
     }
 
     pub fn width(&self) -> usize {
@@ -60,12 +71,12 @@ impl Form {
     /// Appends the row at `at` of `columns`, or says why this style cannot hold it.
     #[inline(always)]
     pub fn write(&self, columns: &[&[Cell]], at: usize, heap: &Heap, out: &mut Vec<u8>) -> Result<(), String> {
-        let (start, is_json) = (out.len(), self.style == Style::Format(Format::Jsonl));
+        let (start, is_json) = (out.len(), self.quoting == Quoting::Json);
         for ((kind, before), column) in self.values.iter().zip(columns) {
             push_short(before, out);
             match (kind, column[at]) {
                 (_, Cell::NULL) if is_json => out.extend_from_slice(b"null"),
-                (Kind::Text, text) if text.is_value() => self.style.write_text(heap.text(text), out)?,
+                (Kind::Text, text) if text.is_value() => self.quoting.write_text(heap.text(text), out)?,
                 (Kind::Time | Kind::Date, time) if is_json => {
                     out.push(b'"');
                     heap.print(*kind, time, out);
@@ -75,7 +86,7 @@ impl Form {
             }
         }
         // Readers of CSV pass over an empty line.
-        if out.len() == start && matches!(self.style, Style::Format(Format::Csv | Format::Tsv)) {
+        if out.len() == start && matches!(self.quoting, Quoting::Quotes { quotes_empty: false, .. }) {
             out.extend_from_slice(b"\"\"");
         }
         push_short(&self.end, out);
@@ -92,10 +103,11 @@ fn push_short(text: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-impl Style {
+impl Quoting {
     fn delimiter(self) -> u8 {
         match self {
-            Self::Format(format) if format != Format::Tsv => b',',
+            Self::Quotes { delimiter, .. } => delimiter,
+            Self::Json => b',',
             _ => b'\t',
         }
     }
@@ -106,7 +118,7 @@ impl Style {
             !text.is_empty()
                 && !text.iter().fold(false, |any, &byte| any | (byte < b' ') | (byte == b'"') | (byte == b','))
         };
-        if self == Self::Free || self != Self::Format(Format::Jsonl) && is_plain() {
+        if self == Self::None || self != Self::Json && is_plain() {
             append(out, text);
             return Ok(());
         }
@@ -116,21 +128,21 @@ impl Style {
     fn write_text_plainly(self, text: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         let is_broken = text.iter().any(|&byte| byte == self.delimiter() || byte == b'\n' || byte == b'\r');
         match self {
-            Self::Hadoop if is_broken => {
+            Self::Impossible if is_broken => {
                 return Err(format!(
                     "{} has a tab or a line break, which Hadoop's text cannot hold; pass --format csv",
                     quoted(text)
                 ));
             }
-            Self::Aligned => {
+            Self::Escapes => {
                 let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
                 out.extend(String::from_utf8_lossy(text).chars().map(shown).collect::<String>().bytes());
             }
-            Self::Format(Format::Jsonl) => _ = serde_json::to_writer(out, &String::from_utf8_lossy(text)),
-            Self::Format(format)
+            Self::Json => _ = serde_json::to_writer(out, &String::from_utf8_lossy(text)),
+            Self::Quotes { delimiter, quotes_empty }
                 if is_broken
-                    || text.is_empty() && format.is_table()
-                    || if format == Format::Tsv { text.starts_with(b"\"") } else { text.contains(&b'"') } =>
+                    || text.is_empty() && quotes_empty
+                    || if delimiter == b'\t' { text.starts_with(b"\"") } else { text.contains(&b'"') } =>
             {
                 out.push(b'"');
                 text.iter().for_each(|&byte| out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"'))));
@@ -140,14 +152,28 @@ impl Style {
         }
         Ok(())
     }
+}
+
+impl Style {
+    fn quoting(self) -> Quoting {
+        match self {
+            Self::Hadoop => Quoting::Impossible,
+            Self::Aligned => Quoting::Escapes,
+            Self::Free => Quoting::None,
+            Self::Format(format) => match format.syntax() {
+                Syntax::Delimited(delimiter) => Quoting::Quotes { delimiter, quotes_empty: format.is_binary() },
+                Syntax::Json => Quoting::Json,
+            },
+        }
+    }
 
     /// Empty for a style that has none.
     pub fn header<'a>(self, names: impl Iterator<Item = &'a str>) -> Vec<u8> {
-        let mut header = Vec::new();
-        if !matches!(self, Self::Hadoop | Self::Free | Self::Format(Format::Jsonl)) {
+        let (quoting, mut header) = (self.quoting(), Vec::new());
+        if matches!(quoting, Quoting::Escapes | Quoting::Quotes { .. }) {
             for name in names {
-                _ = self.write_text(name.as_bytes(), &mut header);
-                header.push(self.delimiter());
+                _ = quoting.write_text(name.as_bytes(), &mut header);
+                header.push(quoting.delimiter());
             }
             header.pop();
             header.push(b'\n');
@@ -157,17 +183,18 @@ impl Style {
 
     /// Writes the `part` column, where all parts share one stream.
     pub fn lead(self) -> fn(&Part, &mut Vec<u8>) {
-        fn cell(style: Style, part: &Part, out: &mut Vec<u8>) {
-            _ = style.write_text(part.to_string().as_bytes(), out);
-            out.push(style.delimiter());
+        fn cell(quoting: Quoting, part: &Part, out: &mut Vec<u8>) {
+            _ = quoting.write_text(part.to_string().as_bytes(), out);
+            out.push(quoting.delimiter());
         }
-        match self {
-            Self::Format(Format::Jsonl) => {
-                |part, out| out.extend(format!("{{\"part\":{},", serde_json::json!(part)).bytes())
-            }
-            Self::Format(Format::Csv) => |part, out| cell(Self::Format(Format::Csv), part, out),
-            Self::Aligned => |part, out| cell(Self::Aligned, part, out),
-            _ => |part, out| cell(Self::Format(Format::Tsv), part, out),
+        fn delimited<const DELIMITER: u8>(part: &Part, out: &mut Vec<u8>) {
+            cell(Quoting::Quotes { delimiter: DELIMITER, quotes_empty: false }, part, out);
+        }
+        match self.quoting() {
+            Quoting::Json => |part, out| out.extend(format!("{{\"part\":{},", serde_json::json!(part)).bytes()),
+            Quoting::Quotes { delimiter: b',', .. } => delimited::<b','>,
+            Quoting::Escapes => |part, out| cell(Quoting::Escapes, part, out),
+            _ => delimited::<b'\t'>,
         }
     }
 }
@@ -183,7 +210,8 @@ mod tests {
 
         #[test]
         fn plain_text_is_written_as_the_full_rules_would(text in "[a桩,\"\t\r\n\\\\ ]{0,4}") {
-            for style in [Style::Hadoop, Style::Aligned].into_iter().chain([Format::Csv, Format::Tsv, Format::Jsonl, Format::Xlsx].map(Style::Format)) {
+            let formats = Format::all_names().map(|name| Style::Format(name.parse().unwrap()));
+            for style in [Style::Hadoop, Style::Aligned].into_iter().chain(formats).map(Style::quoting) {
                 let (mut quick, mut plain) = (Vec::new(), Vec::new());
                 prop_assert_eq!(style.write_text(text.as_bytes(), &mut quick), style.write_text_plainly(text.as_bytes(), &mut plain));
                 prop_assert_eq!(quick, plain);

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, Peek};
+use partwise_base::Error;
 use partwise_store::encoding::BOM;
 
-use super::{Block, Column, same_name};
+use crate::input::{Block, Column, same_name};
 
 /// Gives each row, which is one whole line so far, a field for each of `columns`. A missing key is an empty field.
 pub fn split_objects(block: &mut Block, columns: &[Column]) {
@@ -20,7 +21,7 @@ pub fn split_objects(block: &mut Block, columns: &[Column]) {
             return false;
         }
         if let Err(Problem(reason)) = object.read(line) {
-            block.reject(*row, reason);
+            block.reject(*row, Error::failed(reason));
             return false;
         }
         (row.first, row.width) = (block.starts.len() as u32, columns.len() as u32);

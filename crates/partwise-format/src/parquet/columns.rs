@@ -28,7 +28,7 @@ impl Columns {
         Self { kinds: fields.iter().map(|field| kind_of(field)).collect(), fields, arrow_schema }
     }
 
-    pub(in crate::table) fn check_use(&self, slots: &[isize], copied: bool) -> Result {
+    pub(crate) fn check_use(&self, slots: &[isize], copied: bool) -> Result {
         let width = self.kinds.len() as isize;
         for (slot, (field, kind)) in (0..).zip(self.fields.iter().zip(&self.kinds)) {
             let is_read = || slots.contains(&slot) || slots.contains(&(slot - width));
