@@ -28,6 +28,7 @@ pub fn bind(expr: &Expr, scope: &mut dyn Scope, builder: &mut Builder) -> Result
     match (&expr.form, function.zip(bind_call)) {
         (_, Some((function, bind))) => bind(Call { builder, name: function.name(), args, span: span.clone() }),
         (Form::Operator(name), _) => functions::operator(Call { builder, name, args, span: span.clone() }),
+        (Form::Interval(name), _) => functions::time::interval(Call { builder, name, args, span: span.clone() }),
         (Form::Chain(names), _) => chain(names, args, span, builder),
         _ => literal(expr, builder),
     }
@@ -54,7 +55,9 @@ fn literal(Expr { form, span, .. }: &Expr, builder: &mut Builder) -> Result<Type
                 number => (heap.value(Kind::Number, number), Type::Number),
             }
         }
-        _ => return Err(span.mistake("`*` stands only in count(*)")),
+        Form::Place(_) => return Err(span.mistake("only a joined table has columns by place after a point")),
+        Form::Line => return Err(span.mistake("$0 is a row's line, and there is no row here")),
+        _ => return Err(span.mistake("`*` stands only in count(*), or by itself in --select")),
     };
     Ok(builder.constant(value, of, span))
 }
@@ -63,6 +66,10 @@ fn literal(Expr { form, span, .. }: &Expr, builder: &mut Builder) -> Result<Type
 pub fn function(expr: &Expr) -> Result<Option<&'static Function>> {
     let Form::Call { name, is_distinct, descending } = &expr.form else { return Ok(None) };
     let Some(function) = Function::all().find(|function| function.name() == name) else {
+        if matches!(name.as_str(), "unnest" | "explode") {
+            let advice = "a row for each element comes from --each, as in --each \"split(tags, ';') as tag\"";
+            return Err(expr.span.mistake(format_args!("there is no function {name}\n{advice}")));
+        }
         let guess = closest(name, Function::all().map(Function::name)).map(|near| format!("; did you mean {near}?"));
         let guess = guess.unwrap_or_else(|| "; --help lists them".into());
         return Err(expr.span.mistake(format_args!("there is no function {name}{guess}")));
@@ -78,7 +85,11 @@ pub fn function(expr: &Expr) -> Result<Option<&'static Function>> {
 }
 
 fn misplaced_aggregate(span: &Span) -> Error {
-    let advice = if span.option() == "--where" { "; to filter groups, use --having" } else { "" };
+    let advice = match span.option() {
+        "--where" => "; to filter groups, use --having",
+        "--select" => "; `group --agg` gives a row for each key, and `sort --per ... --select` a value on every row",
+        _ => "",
+    };
     span.mistake(format_args!("an aggregate cannot stand here, where a single row is read{advice}"))
 }
 

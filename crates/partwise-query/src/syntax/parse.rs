@@ -18,15 +18,19 @@ pub struct Expr {
 pub enum Form {
     Column(String),
     Place(isize),
+    /// `$0`.
+    Line,
     Text(String),
     Number(String),
     Bool(bool),
     Null,
-    /// Only in `count(*)`.
+    /// In `count(*)`, and for all columns in `--select`.
     Star,
+    /// `interval 8 hour`: the unit, in the singular, with the count as its argument.
+    Interval(&'static str),
     /// An operator between each argument and the next, applied from the left. A long sum is thus not a deep one.
     Chain(Vec<&'static str>),
-    /// Any other operator, with its operands as arguments.
+    /// Any other operator, with its operands as arguments. In `a.b` the second is the text `b`, a place or a star.
     Operator(&'static str),
     /// The last arguments are those after `order by`, one for each flag in `descending`.
     Call {
@@ -56,8 +60,10 @@ const DEEPEST: usize = 200;
 const RESERVED: [&str; 13] =
     ["and", "as", "between", "case", "distinct", "else", "in", "is", "like", "not", "or", "then", "when"];
 
+const UNITS: [&str; 9] = ["millisecond", "second", "minute", "hour", "day", "week", "month", "quarter", "year"];
+
 const NOT: u8 = 3;
-const COMPARISON: u8 = 4;
+pub(super) const COMPARISON: u8 = 4;
 const SIGN: u8 = 8;
 const OPERATORS: [(u8, &[&str]); 6] = [
     (1, &["or"]),
@@ -76,6 +82,11 @@ pub fn parse_items(whole: &Span) -> Result<Vec<Item>> {
     Parser::whole(whole, |parser| parser.list(Parser::item))
 }
 
+/// Items, among which `*` may stand.
+pub fn parse_select(whole: &Span) -> Result<Vec<Item>> {
+    Parser::whole(whole, |parser| parser.list(Parser::selected))
+}
+
 pub fn parse_order(whole: &Span) -> Result<Vec<Ordered>> {
     Parser::whole(whole, |parser| parser.list(Parser::ordered))
 }
@@ -84,6 +95,16 @@ impl Expr {
     /// The column that has all of `span` for its name.
     pub(super) fn column(span: Span) -> Self {
         Self { form: Form::Column(span.text().into()), args: Vec::new(), span, height: 0 }
+    }
+
+    /// The two sides of `a.b`.
+    pub fn as_member(&self) -> Option<(&Self, &Self)> {
+        (self.form == Form::Operator(".")).then(|| (&self.args[0], &self.args[1]))
+    }
+
+    /// Whether `holds` for it or for any expression inside it.
+    pub fn any(&self, holds: &impl Fn(&Self) -> bool) -> bool {
+        holds(self) || self.args.iter().any(|arg| arg.any(holds))
     }
 
     /// Whether the two are written alike, but for blanks, brackets and case.
@@ -99,18 +120,21 @@ impl Expr {
     }
 }
 
-struct Parser {
+pub(super) struct Parser {
     tokens: Vec<(Token, Span)>,
     at: usize,
     depth: usize,
 }
 
 impl Parser {
-    fn whole<T>(whole: &Span, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn whole<T>(whole: &Span, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let mut parser = Self { tokens: tokens(whole)?, at: 0, depth: 0 };
         let parsed = parse(&mut parser)?;
         match parser.tokens[parser.at].0 {
             Token::End => Ok(parsed),
+            Token::Word(_) if let Some(advice) = parser.advice_for_clause() => {
+                Err(parser.here().mistake(format_args!("this clause of SQL cannot stand here\n{advice}")))
+            }
             Token::Word(_) if matches!(parser.tokens[parser.at - 1].0, Token::Word(_)) && !parser.is_at("as") => {
                 parser.expected("an operator here; a column's name that has blanks goes in \"double quotes\"")
             }
@@ -118,7 +142,34 @@ impl Parser {
         }
     }
 
-    fn expected<T>(&self, what: &str) -> Result<T> {
+    /// Our way to say what SQL says with the word that is next.
+    fn advice_for_clause(&self) -> Option<&'static str> {
+        let is_followed_by = |word: &str| matches!(self.ahead(1), Token::Word(next) if next == word);
+        if self.is_at("group") && is_followed_by("by") {
+            Some("the keys go in --by and the aggregates in --agg: partwise group --by site --agg 'count(*)'")
+        } else if self.is_at("order") && is_followed_by("by") {
+            Some("the order goes in --order-by")
+        } else if self.is_at("where") {
+            Some("a condition on rows goes in --where, and one on an aggregate's rows in `filter (where ...)`")
+        } else if self.is_at("having") {
+            Some("a condition on groups goes in --having")
+        } else if self.is_at("limit") {
+            Some("--top N keeps the first N rows")
+        } else {
+            None
+        }
+    }
+
+    /// The token so many places after the next.
+    fn ahead(&self, places: usize) -> &Token {
+        self.tokens.get(self.at + places).map_or(&Token::End, |(token, _)| token)
+    }
+
+    pub fn here(&self) -> Span {
+        self.tokens[self.at].1.clone()
+    }
+
+    pub fn expected<T>(&self, what: &str) -> Result<T> {
         Err(self.tokens[self.at].1.mistake(format_args!("expected {what}")))
     }
 
@@ -130,13 +181,13 @@ impl Parser {
         }
     }
 
-    fn eat(&mut self, wanted: &str) -> bool {
+    pub fn eat(&mut self, wanted: &str) -> bool {
         let found = self.is_at(wanted);
         self.at += usize::from(found);
         found
     }
 
-    fn expect(&mut self, wanted: &str) -> Result {
+    pub fn expect(&mut self, wanted: &str) -> Result {
         if self.eat(wanted) { Ok(()) } else { self.expected(&format!("`{wanted}` here")) }
     }
 
@@ -154,12 +205,20 @@ impl Parser {
         }
     }
 
-    fn list<T>(&mut self, mut one: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn list<T>(&mut self, mut one: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = vec![one(self)?];
         while self.eat(",") {
             items.push(one(self)?);
         }
         Ok(items)
+    }
+
+    fn selected(&mut self) -> Result<Item> {
+        let here = self.here();
+        if !self.eat("*") {
+            return self.item();
+        }
+        Ok(Item { expr: self.node(&here, Form::Star, Vec::new())?, name: "*".into(), has_alias: false })
     }
 
     fn item(&mut self) -> Result<Item> {
@@ -168,13 +227,17 @@ impl Parser {
             let name = if let Form::Column(name) = &expr.form { name.clone() } else { expr.span.text().into() };
             return Ok(Item { expr, name, has_alias: false });
         }
+        Ok(Item { expr, name: self.name()?, has_alias: true })
+    }
+
+    pub fn name(&mut self) -> Result<String> {
         let name = match &self.tokens[self.at] {
             (Token::Word(_), span) => span.text().into(),
             (Token::Name(name) | Token::Text(name), _) => name.clone(),
             _ => return self.expected("a name here"),
         };
         self.at += 1;
-        Ok(Item { expr, name, has_alias: true })
+        Ok(name)
     }
 
     fn ordered(&mut self) -> Result<Ordered> {
@@ -182,10 +245,11 @@ impl Parser {
     }
 
     /// Takes the operators that bind tighter than `looser`.
-    fn expr(&mut self, looser: u8) -> Result<Expr> {
+    pub fn expr(&mut self, looser: u8) -> Result<Expr> {
         self.check_depth(self.depth)?;
         self.depth += 1;
-        let mut left = self.operand()?;
+        let operand = self.operand()?;
+        let mut left = self.reach_into(operand)?;
         loop {
             let mut operators =
                 OPERATORS.iter().flat_map(|&(power, names)| names.iter().map(move |&name| (power, name)));
@@ -199,6 +263,31 @@ impl Parser {
                 self.depth -= 1;
                 return Ok(left);
             }
+        }
+    }
+
+    /// Takes any `.b` and `[1]` that follow an operand.
+    fn reach_into(&mut self, mut whole: Expr) -> Result<Expr> {
+        loop {
+            let (operator, inner) = if self.eat(".") {
+                let here = self.here();
+                let form = match self.ahead(0) {
+                    Token::Word(_) => Form::Text(here.text().into()),
+                    Token::Name(name) => Form::Text(name.clone()),
+                    Token::Place(place) => Form::Place(*place),
+                    Token::Symbol("*") => Form::Star,
+                    _ => return self.expected("a name after the point"),
+                };
+                self.at += 1;
+                (".", self.node(&here, form, Vec::new())?)
+            } else if self.eat("[") {
+                let index = self.expr(0)?;
+                self.expect("]")?;
+                ("[]", index)
+            } else {
+                return Ok(whole);
+            };
+            whole = self.node(&whole.span.clone(), Form::Operator(operator), vec![whole, inner])?;
         }
     }
 
@@ -254,6 +343,7 @@ impl Parser {
             Token::Text(text) => (Form::Text(text), Vec::new()),
             Token::Name(name) => (Form::Column(name), Vec::new()),
             Token::Place(place) => (Form::Place(place), Vec::new()),
+            Token::Line => (Form::Line, Vec::new()),
             Token::Word(word) => match word.as_str() {
                 "not" => (Form::Operator("not"), vec![self.expr(NOT)?]),
                 "case" => (Form::Operator("case"), self.case()?),
@@ -263,7 +353,12 @@ impl Parser {
                     let problem = "expected a value here; if this is a column, put it in \"double quotes\"";
                     return Err(first.mistake(problem));
                 }
-                _ if self.eat("(") => self.call(word)?,
+                "interval" if self.is_at_interval() => self.interval()?,
+                _ if self.eat("(") => {
+                    let (form, args) = self.call(word)?;
+                    let call = self.node(&first, form, args)?;
+                    return self.after_call(call);
+                }
                 _ => (Form::Column(first.text().into()), Vec::new()),
             },
             // In a shell's double quotes, `$1` vanishes.
@@ -276,11 +371,57 @@ impl Parser {
         self.node(&first, form, args)
     }
 
+    /// After the word `interval`, which is otherwise a column's name.
+    fn is_at_interval(&self) -> bool {
+        match self.ahead(0) {
+            Token::Number | Token::Text(_) | Token::Symbol("(") => true,
+            Token::Symbol("-") => matches!(self.ahead(2), Token::Word(word) if unit_named(word).is_some()),
+            _ => false,
+        }
+    }
+
+    /// `8 hour`, `(n) days` or `'8 hours'`.
+    fn interval(&mut self) -> Result<(Form, Vec<Expr>)> {
+        let mut count = self.operand()?;
+        if let Form::Text(text) = &count.form
+            && let Some((number, unit)) = text.trim().split_once(' ')
+            && let Some(unit) = unit_named(&unit.trim().to_lowercase())
+        {
+            count.form = Form::Text(number.into());
+            return Ok((Form::Interval(unit), vec![count]));
+        }
+        if let Token::Word(word) = self.ahead(0)
+            && let Some(unit) = unit_named(word)
+        {
+            self.at += 1;
+            return Ok((Form::Interval(unit), vec![count]));
+        }
+        self.expected(&format!("a unit here: {}", UNITS.join(", ")))
+    }
+
+    /// Takes `filter (where ...)`, and refuses `over`.
+    fn after_call(&mut self, mut call: Expr) -> Result<Expr> {
+        if self.eat("filter") {
+            self.expect("(")?;
+            self.expect("where")?;
+            let condition = self.expr(0)?;
+            self.expect(")")?;
+            call = self.node(&call.span.clone(), Form::Operator("filter"), vec![call, condition])?;
+        }
+        if self.is_at("over") {
+            return Err(self.here().mistake(
+                "there is no `over`; a window is given by --per and --order-by\n\
+                 for example: partwise sort --per site --order-by 'time(start)' --select 'site, running_sum(kwh)'",
+            ));
+        }
+        Ok(call)
+    }
+
     /// Each condition and its result, then the result for all other rows.
     fn case(&mut self) -> Result<Vec<Expr>> {
         let subject = if self.is_at("when") { None } else { Some(self.expr(0)?) };
         // The subject is copied for each `when`, so nested ones would grow without bound.
-        if let Some(subject) = subject.as_ref().filter(|subject| has_case(subject)) {
+        if let Some(subject) = subject.as_ref().filter(|subject| subject.any(&is_case)) {
             return Err(subject.span.mistake("a `case` cannot be the subject of another; write `case when ... = ...`"));
         }
         let mut args = Vec::new();
@@ -324,6 +465,10 @@ impl Parser {
     }
 }
 
-fn has_case(expr: &Expr) -> bool {
-    expr.form == Form::Operator("case") || expr.args.iter().any(has_case)
+fn is_case(expr: &Expr) -> bool {
+    expr.form == Form::Operator("case")
+}
+
+fn unit_named(word: &str) -> Option<&'static str> {
+    UNITS.into_iter().find(|unit| word.strip_suffix('s').unwrap_or(word) == *unit)
 }

@@ -14,13 +14,15 @@ pub enum Token {
     Number,
     /// `$1` is place 0, and `$-1` is place -1.
     Place(isize),
+    /// `$0`.
+    Line,
     Symbol(&'static str),
     End,
 }
 
 /// Each before any that it starts with.
-const SYMBOLS: [&str; 18] =
-    ["//", "||", "<=", ">=", "<>", "!=", "==", "+", "-", "*", "/", "%", "<", ">", "=", "(", ")", ","];
+const SYMBOLS: [&str; 21] =
+    ["//", "||", "<=", ">=", "<>", "!=", "==", "+", "-", "*", "/", "%", "<", ">", "=", "(", ")", ",", ".", "[", "]"];
 
 /// The last token is [`Token::End`].
 pub fn tokens(whole: &Span) -> Result<Vec<(Token, Span)>> {
@@ -73,6 +75,7 @@ fn next(text: &str) -> std::result::Result<(Token, usize), (&'static str, usize)
             match text[1..len].parse::<i32>() {
                 Ok(number @ 1..) => Ok((Token::Place(number as isize - 1), len)),
                 Ok(number @ ..=-1) => Ok((Token::Place(number as isize), len)),
+                Ok(0) if len == 2 => Ok((Token::Line, len)),
                 _ => Err(("columns count from $1 at the start, or from $-1 at the end", len)),
             }
         }
@@ -113,7 +116,7 @@ fn advice_for(c: char) -> &'static str {
 }
 
 /// A quote inside is written twice.
-fn unquote(text: &str, quote: char) -> Option<(String, usize)> {
+pub(super) fn unquote(text: &str, quote: char) -> Option<(String, usize)> {
     let (mut inner, mut at) = (String::new(), 1);
     loop {
         let len = text[at..].find(quote)?;
