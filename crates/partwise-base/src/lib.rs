@@ -8,4 +8,4 @@ mod watch;
 
 pub use error::{Error, ErrorKind, Result, closest, quoted};
 pub use remedy::Remedy;
-pub use watch::{Watch, lock};
+pub use watch::{Note, Watch, lock};

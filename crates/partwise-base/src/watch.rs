@@ -1,7 +1,10 @@
 //! What a running job shares with whoever started it: a stop flag, progress and notes.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
@@ -11,8 +14,22 @@ pub struct Watch {
     pub interrupt: Arc<AtomicBool>,
     stage: Mutex<(&'static str, Option<u64>)>,
     done: AtomicU64,
-    /// Each with whether it is a warning.
-    notes: Mutex<Vec<(String, bool)>>,
+    notes: Mutex<Notes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Note {
+    pub text: String,
+    /// Whether the result may not be what was meant. Even a quiet run shows it then.
+    pub is_warning: bool,
+}
+
+#[derive(Debug, Default)]
+struct Notes {
+    all: Vec<Note>,
+    known: HashSet<Note>,
+    /// How many of them have been taken.
+    taken: usize,
 }
 
 impl Watch {
@@ -40,23 +57,32 @@ impl Watch {
         (stage, self.done.load(Relaxed), total)
     }
 
-    pub fn note(&self, note: String) {
-        lock(&self.notes).push((note, false));
+    pub fn note(&self, text: String) {
+        self.add(Note { text, is_warning: false });
     }
 
     /// A note that the result may not be what was meant, which even a quiet run shows.
-    pub fn warn(&self, note: String) {
-        lock(&self.notes).push((note, true));
+    pub fn warn(&self, text: String) {
+        self.add(Note { text, is_warning: true });
     }
 
-    /// Drops the notes that are no warnings.
-    pub fn keep_warnings(&self) {
-        lock(&self.notes).retain(|(_, is_warning)| *is_warning);
+    /// Each note is kept once, however many stages or tasks make it.
+    pub fn add(&self, note: Note) {
+        let mut notes = lock(&self.notes);
+        if notes.known.insert(note.clone()) {
+            notes.all.push(note);
+        }
+    }
+
+    /// Every note so far, taken or not.
+    pub fn notes(&self) -> Vec<Note> {
+        lock(&self.notes).all.clone()
     }
 
     /// The notes made since the last call.
     pub fn take_notes(&self) -> Vec<String> {
-        lock(&self.notes).drain(..).map(|(note, _)| note).collect()
+        let Notes { all, taken, .. } = &mut *lock(&self.notes);
+        all[std::mem::replace(taken, all.len())..].iter().map(|note| note.text.clone()).collect()
     }
 }
 

@@ -12,7 +12,7 @@ use toml::{Table, Value};
 use crate::commands::{Cli, Command};
 
 const COMMANDS: [&str; 3] = ["group", "split", "sort"];
-const PATHS: [&str; 4] = ["input", "output", "rejects", "temp-dir"];
+const PATHS: [&str; 5] = ["input", "output", "rejects", "report", "temp-dir"];
 
 /// The command that the job file stands for, with `flags` of `partwise run` laid over it.
 pub fn load(flags: &ArgMatches) -> Result<Command> {

@@ -14,7 +14,7 @@ use std::{fs, iter};
 
 use clap::Parser;
 use folder::{Snapshot, leftovers, snapshot, tree};
-use partwise_engine::{Destination, Job, MaxBad, Settings, execute};
+use partwise_engine::{Destination, Files, Job, MaxBad, Settings, Threads, drive};
 use partwise_format::input::{Origin, Source};
 use partwise_query::{Copy, Group, GroupArgs, SortArgs, SplitArgs};
 use partwise_store::output::Replace;
@@ -179,7 +179,7 @@ const NEW: &str = "site,kwh\nb,10\nd,20\nb,30\nd,y\ne,40\nd,50\n";
 
 /// A job, with a folder for its input and one for its output.
 struct Bench {
-    job: Box<dyn Job>,
+    command: Command,
     folder: tempfile::TempDir,
     output: PathBuf,
     is_folder: bool,
@@ -187,14 +187,10 @@ struct Bench {
 
 impl Bench {
     fn new(line: &str) -> Self {
-        let job: Box<dyn Job> = match Command::parse_from(iter::once("partwise").chain(line.split(' '))) {
-            Command::Group(args) => Box::new(Group::new(&args).unwrap()),
-            Command::Split(args) => Box::new(Copy::split(&args).unwrap()),
-            Command::Sort(args) => Box::new(Copy::sort(&args).unwrap()),
-        };
+        let command = Command::parse_from(iter::once("partwise").chain(line.split(' ')));
         let folder = tempfile::tempdir().unwrap();
         let output = folder.path().canonicalize().unwrap().join("home/out");
-        Self { job, folder, output, is_folder: line.contains("--route") || line.contains("--parts") }
+        Self { command, folder, output, is_folder: line.contains("--route") || line.contains("--parts") }
     }
 
     /// Puts back the output that a run with `replace` starts from.
@@ -217,7 +213,13 @@ impl Bench {
         let source = Source::new("in.csv", Origin::File { location: input, len: rows.len() as u64 });
         let max_bad = self.is_folder.then_some(MaxBad::Rows(1));
         let settings = Settings { replace, max_bad, chunk_bytes: 8, ..Settings::new(2, 400) };
-        let result = execute(&*self.job, vec![source], output, &settings).map(drop).map_err(|error| error.to_string());
+        let (files, run) = (Files::of(vec![source]), |job: Job| drive(&job, &Threads, output, &settings));
+        let result = match &self.command {
+            Command::Group(args) => run(Group::new(args).unwrap().job(files)),
+            Command::Split(args) => run(Copy::split(args).unwrap().job(files)),
+            Command::Sort(args) => run(Copy::sort(args).unwrap().job(files)),
+        };
+        let result = result.map(drop).map_err(|error| error.to_string());
         (result, std::mem::take(&mut *faulty.0.lock().unwrap()))
     }
 

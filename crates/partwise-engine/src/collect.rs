@@ -12,6 +12,8 @@ use crate::{Pair, Parts, Shuffle, Table, sort};
 pub struct Collector<'a> {
     pub shuffle: &'a Shuffle,
     pub counters: Counters,
+    /// The index of the feed being mapped, if the stage has several.
+    pub(crate) feed: Option<u16>,
     pub(crate) direct: Option<Direct<'a>>,
     pub(crate) tally: Option<Tally>,
     memory: usize,
@@ -32,6 +34,7 @@ impl<'a> Collector<'a> {
         Self {
             shuffle,
             counters,
+            feed: None,
             direct: None,
             tally: None,
             memory,
@@ -66,7 +69,7 @@ impl<'a> Collector<'a> {
         if self.pairs.len() + self.starts.len() * (4 + sort::ENTRY_BYTES) > self.limit { self.seal() } else { Ok(()) }
     }
 
-    /// Adds a finished row, for [`crate::CopyRows`]. No two keys may be equal.
+    /// Adds a finished row, for [`crate::CopyRows`]. Keys may be equal only if one collector gets them all.
     #[inline(always)]
     pub fn push_row(&mut self, key: &[u8], row: &[u8]) -> Result {
         // To count a part's top rows, one thread must see them all; otherwise a range may be cut anywhere.
@@ -84,11 +87,20 @@ impl<'a> Collector<'a> {
         for (index, prefix) in prefixes.iter().enumerate() {
             let (position, row) = row(index);
             prefix.clone_into(&mut key);
-            key.extend_from_slice(&position.to_be_bytes());
+            self.put_position(&mut key, position);
             self.push_row(&key, row)?;
         }
         self.key = key;
         Ok(())
+    }
+
+    /// Ends a key with what puts pairs in input order: feed after feed, and in a feed by their rows' positions.
+    #[inline(always)]
+    pub fn put_position(&self, key: &mut Vec<u8>, position: u64) {
+        if let Some(feed) = self.feed {
+            key.extend_from_slice(&feed.to_be_bytes());
+        }
+        key.extend_from_slice(&position.to_be_bytes());
     }
 
     /// Whether this is a dry run, which wants [`Self::tally`] called for each pair.
@@ -96,7 +108,7 @@ impl<'a> Collector<'a> {
         self.tally.is_some()
     }
 
-    /// `key` is a part's prefix, then what [`crate::Job::describe_key`] can read, if anything.
+    /// `key` is a part's prefix, then what [`crate::Stage::describe_key`] can read, if anything.
     pub fn tally(&mut self, key: &[u8]) {
         if let Some(tally) = &mut self.tally {
             tally.count(self.shuffle.parts, key);

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use partwise_base::counters::Counters;
 use partwise_base::{Error, Result};
-use partwise_format::input::Source;
 use partwise_store::Location;
 use partwise_store::output::{
     Commit, Encoder, FileEntry, Output, Part, PartFiles, REJECTS, Replace, Sink, Staged, Target,
@@ -40,7 +39,8 @@ pub struct Delivery<'a> {
     pub output: Option<Output>,
     /// Staged files that are no part, each with its path in the output folder.
     pub extras: Vec<(Location, String)>,
-    plan: &'a Plan,
+    /// The parts that get a file even with no rows.
+    promised: Vec<Part>,
     settings: &'a Settings,
     /// Where the rejects go; `None` if the job keeps none.
     rejects: Option<(Location, RejectsPlace)>,
@@ -54,9 +54,9 @@ enum RejectsPlace {
 
 impl<'a> Delivery<'a> {
     pub fn begin(
-        plan: &'a Plan,
+        plan: &Plan,
         shape: &Shape,
-        sources: &[Source],
+        inputs: &[Location],
         destination: Destination,
         settings: &'a Settings,
     ) -> Result<Self> {
@@ -67,8 +67,6 @@ impl<'a> Delivery<'a> {
                 settings.max_parts
             )));
         }
-        let side_files = plan.side_files.iter().map(Location::local);
-        let inputs: Vec<_> = sources.iter().filter_map(Source::location).cloned().chain(side_files).collect();
         let target = |location: &Location| {
             let Shape { names, job, table, .. } = shape.clone();
             let convert = table.map(|table| Arc::new(table) as _);
@@ -76,10 +74,10 @@ impl<'a> Delivery<'a> {
         };
         let mut folder = None;
         if let Destination::Path(location) = &destination {
-            target(location).check(&inputs)?;
+            target(location).check(inputs)?;
             folder = shape.names.as_ref().map(|_| location);
         }
-        let rejects = if settings.dry_run { None } else { place_rejects(folder, &inputs, settings)? };
+        let rejects = if settings.dry_run { None } else { place_rejects(folder, inputs, settings)? };
         let (sink, output) = match destination {
             _ if settings.dry_run => (Sink::Nowhere, None),
             Destination::Path(location) => {
@@ -90,11 +88,13 @@ impl<'a> Delivery<'a> {
         };
         let encoder =
             if settings.dry_run { Encoder { codec: None, ..shape.encoder.clone() } } else { shape.encoder.clone() };
+        let numbered = (0..plan.parts.count().unwrap_or(0)).map(Part::Number);
+        let promised = numbered.chain(plan.expected.iter().cloned()).filter(|_| !shape.omits_empty_parts).collect();
         Ok(Self {
             files: PartFiles::new(sink, encoder, settings.budget().file_buffers),
             output,
             extras: Vec::new(),
-            plan,
+            promised,
             settings,
             rejects,
         })
@@ -108,13 +108,11 @@ impl<'a> Delivery<'a> {
         mut counters: Counters,
         write_rejects: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
     ) -> Result<Report> {
-        let Self { files, output, mut extras, plan, settings, rejects } = self;
-        let numbered = (0..plan.parts.count().unwrap_or(0)).map(Part::Number);
+        let Self { files, output, mut extras, promised, settings, rejects } = self;
         let present: HashSet<_> = staged.iter().map(|staged| &staged.part).collect();
-        numbered
-            .chain(plan.expected.iter().cloned())
-            .filter(|part| !present.contains(part))
-            .for_each(|part| drop(files.part(&part)));
+        for part in promised.iter().filter(|part| !present.contains(part)) {
+            files.part(part);
+        }
         staged.extend(files.finish()?);
         counters.written = staged.iter().map(|staged| staged.rows).sum();
         counters.marks.clear();

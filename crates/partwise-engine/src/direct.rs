@@ -24,6 +24,9 @@ const LEAST_BUFFER: usize = 16 << 10;
 
 pub struct Direct<'a> {
     bypass: &'a Bypass<'a>,
+    /// The block being dealt, and how many of its bytes are in the piles.
+    sequence: u64,
+    piled_bytes: usize,
     parts: Table,
     numbers: Vec<u32>,
     piles: Vec<Pile>,
@@ -41,10 +44,12 @@ struct Pile {
 impl<'a> Direct<'a> {
     pub fn new(bypass: &'a Bypass) -> Self {
         let (parts, numbers, piles, used, due) = Default::default();
-        Self { bypass, parts, numbers, piles, used, due }
+        Self { bypass, sequence: 0, piled_bytes: 0, parts, numbers, piles, used, due }
     }
 
-    pub fn takes(&self, sequence: u64) -> bool {
+    /// Returns whether this block's rows can still go round the shuffle.
+    pub fn begin_block(&mut self, sequence: u64) -> bool {
+        self.sequence = sequence;
         self.bypass.end.get().is_none_or(|&end| sequence < end)
     }
 
@@ -66,17 +71,32 @@ impl<'a> Direct<'a> {
                 self.used.push(number);
             }
             pile.rows += 1;
-            pile.bytes.extend_from_slice(row(index));
+            let row = row(index);
+            pile.bytes.extend_from_slice(row);
+            self.piled_bytes += row.len();
+        }
+        // A block may give any number of rows, so its turn may have to start before its end.
+        if self.piled_bytes > self.bypass.budget.waiting_rows() {
+            shuffle.watch.check()?;
+            self.append()?;
+            self.flush()?;
         }
         Ok(())
     }
 
-    pub fn end_block(&mut self, sequence: u64) -> Result {
+    pub fn end_block(&mut self) -> Result {
+        self.append()?;
+        self.bypass.turns.pass();
+        self.flush()
+    }
+
+    /// Waits for the block's turn, and moves the piles to the files' buffers.
+    fn append(&mut self) -> Result {
         let Bypass { files, budget, turns, end } = self.bypass;
-        turns.wait(sequence)?;
+        turns.wait(self.sequence)?;
         if files.count() * LEAST_BUFFER > budget.file_buffers {
             // Every other thread may have begun a block, but no later one can be begun until this turn is passed on.
-            end.get_or_init(|| sequence + budget.threads as u64);
+            end.get_or_init(|| self.sequence + budget.threads as u64);
         }
         // With thousands of parts, piles that kept their largest size would outgrow the block many times over.
         let keeps_room = self.piles.len() <= 32;
@@ -87,8 +107,14 @@ impl<'a> Direct<'a> {
             }
             if keeps_room { pile.bytes.clear() } else { pile.bytes = Vec::new() }
         }
-        turns.pass();
-        self.due.drain(..).try_for_each(|number| files.flush(&self.piles[number as usize].file))?;
-        files.keep_within_limit()
+        self.piled_bytes = 0;
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result {
+        for number in self.due.drain(..) {
+            self.bypass.files.flush(&self.piles[number as usize].file)?;
+        }
+        self.bypass.files.keep_within_limit()
     }
 }

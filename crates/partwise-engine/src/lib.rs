@@ -1,57 +1,68 @@
 //! The engine under every job. It knows rows only as pairs of bytes: a key that sorts in the right order, and a value.
 //!
 //! A key is its part's prefix, then what tells its group from others, then whatever orders the group's values.
-//! [`map_input`] turns blocks into sorted runs, [`reduce_runs`] turns merged runs into parts, and [`execute`] joins the
-//! two on one machine.
+//! A [`Job`] is a list of stages. [`drive`] runs them in order on a [`Backend`]. There, [`map_feed`] turns blocks into
+//! sorted runs, and [`reduce_runs`] turns merged runs into parts.
 //!
 //! A module imports only those to its left:
-//! `cache < key < parts, prefixes < sort < table < spill < run < merge < shuffle < direct < collect < lane < job < map, reduce < delivery < execute`.
+//! `cache < key < parts, prefixes < sort < table < spill < run < merge < shuffle < direct < collect < write, rejects`
+//! `< files < supply < job < reorder, map, reduce, delivery < backend < threads, driver`.
 
+mod backend;
 mod budget;
 pub mod cache;
 mod collect;
 mod delivery;
 mod direct;
-mod execute;
+mod driver;
+mod files;
 pub mod hash;
 mod job;
 pub mod key;
-mod lane;
 mod map;
 mod merge;
 mod parts;
 mod prefixes;
 mod reduce;
 mod rejects;
+mod reorder;
 mod run;
 mod sample;
 mod settings;
 mod shuffle;
 mod sort;
 mod spill;
+mod supply;
 mod table;
 mod tally;
+mod threads;
 mod turns;
 mod workers;
+mod write;
 
+pub use backend::{Backend, Mapped, Reduced, StageOutput, StageRun};
 pub use budget::Budget;
 pub use collect::Collector;
 pub use delivery::{Delivery, Destination, Report};
-pub use execute::{check_json_keys, execute, open_reader};
-pub use job::{CopyRows, Flow, Job, Mapper, Plan, Reducer, Shape};
-pub use lane::RowWriter;
-pub use map::{Mapped, map_input};
+pub use driver::drive;
+pub use files::{Files, temporary_file};
+pub use job::{CopyRows, Feed, Flow, Input, Job, Mapper, Plan, Reducer, Shape, Stage};
+pub use map::{MapPhase, MappedFeed, map_feed};
 pub use merge::Merge;
 pub use parts::Parts;
 pub use prefixes::ShortPrefixes;
 pub use reduce::{Reduction, Share, reduce_runs};
-pub use rejects::{FirstBad, MaxBad, Reject, Rejects};
+pub use rejects::{MaxBad, Reject, Rejects, refuse_bad_rows};
+pub use reorder::Reorder;
 pub use run::Pair;
-pub use settings::Settings;
+pub use settings::{Settings, parse_size};
 pub use shuffle::{RunWriter, Shuffle};
+pub use supply::{Side, Supply};
 pub use table::Table;
-pub use tally::Skew;
+pub use tally::{Skew, Tally};
+pub use threads::Threads;
 pub use workers::{First, catch, in_parallel};
+pub use write::RowWriter;
 
 /// The rows that are evaluated, keyed and looked up together: enough to hide memory latency, few enough for the L1 cache.
 pub const BATCH: usize = 512;

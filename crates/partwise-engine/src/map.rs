@@ -1,4 +1,4 @@
-//! The map phase: every thread takes blocks from the reader and gives them to a mapper of its own.
+//! The map phase of one feed: every thread takes blocks from the reader and gives them to a mapper of its own.
 
 use partwise_base::counters::{Counters, Mark};
 use partwise_base::{Error, ErrorKind, Result};
@@ -6,82 +6,113 @@ use partwise_format::input::{Block, Reader};
 use partwise_store::output::PartFiles;
 
 use crate::direct::{Bypass, Direct};
-use crate::tally::Tally;
-use crate::{Collector, First, Job, Mapper, Rejects, Settings, Shuffle, Skew, catch, in_parallel};
+use crate::{Collector, First, Mapper, Rejects, Settings, Shuffle, Stage, Supply, Tally, catch, in_parallel};
 
-pub struct Mapped {
+pub struct MapPhase<'a> {
+    pub stage: &'a dyn Stage,
+    /// The stage's index in its job, and the feed's in the stage.
+    pub number: usize,
+    pub feed: usize,
+    pub supply: &'a Supply,
+    pub shuffle: &'a Shuffle,
+    /// If given, copied rows go straight to these files, and not through the shuffle.
+    pub direct: Option<&'a PartFiles>,
+    pub rejects: &'a Rejects,
+}
+
+#[derive(Default)]
+pub struct MappedFeed {
     pub counters: Counters,
-    pub rejects: Rejects,
-    /// Only of a dry run.
-    pub skew: Option<Skew>,
+    /// Empty unless this is a dry run.
+    pub tally: Tally,
+    /// The lines that the reader passed.
+    pub lines: u64,
 }
 
-/// Fills `shuffle` with runs; or, given `direct` and a reader that keeps order, copies rows straight to their files.
-pub fn map_input(
-    job: &dyn Job,
-    reader: &Reader,
-    shuffle: &Shuffle,
-    direct: Option<&PartFiles>,
-    settings: &Settings,
-) -> Result<Mapped> {
-    let rejects = Rejects::new(settings.max_bad, shuffle);
-    let (turns, end, failure) = Default::default();
-    let bypass = direct.map(|files| Bypass { files, budget: shuffle.budget, turns, end });
-    let phase = Phase { job, reader, shuffle, bypass: bypass.as_ref(), settings, rejects: &rejects, failure };
-    let results = in_parallel(shuffle.budget.threads, || phase.work());
+/// Fills the shuffle with runs.
+pub fn map_feed(phase: &MapPhase, settings: &Settings) -> Result<MappedFeed> {
+    map_all(phase, settings).map_err(|error| match phase.supply.input {
+        Some(input) => phase.stage.explain(input, error),
+        None => error,
+    })
+}
+
+fn map_all(phase: &MapPhase, settings: &Settings) -> Result<MappedFeed> {
+    let reader = phase.supply.open(phase.direct.is_some(), settings)?;
+    let budget = phase.shuffle.budget;
+    let bypass = phase.direct.map(|files| Bypass { files, budget, turns: Default::default(), end: Default::default() });
+    let workers = Workers { phase, reader: &reader, bypass: bypass.as_ref(), settings, failure: First::default() };
+    let results = in_parallel(budget.threads, || workers.work());
     settings.watch.check()?;
-    if let Some(failure) = phase.failure.get() {
-        return Err(failure.unwrap_or_else(|| rejects.failure(reader)));
+    match workers.failure.get() {
+        Some(Stop::Failed(error)) => return Err(error),
+        Some(Stop::TooManyBadRows) => return Err(phase.rejects.failure(&reader)),
+        None => {}
     }
 
-    let (mut counters, mut tally) = (Counters::default(), Tally::default());
-    for (more, more_tally) in &results {
-        counters.add(more);
-        more_tally.iter().for_each(|more| tally.add(more));
+    let mut mapped = MappedFeed { lines: reader.lines(), ..MappedFeed::default() };
+    for (counters, tally) in &results {
+        mapped.counters.add(counters);
+        if let Some(tally) = tally {
+            mapped.tally.add(tally);
+        }
     }
-    counters.used = counters.read - counters.skipped - counters.rejected - counters.filtered;
-    let skew = settings.dry_run.then(|| tally.skew(job.plan().parts, |key| job.describe_key(key)));
-    Ok(Mapped { counters, rejects, skew })
+    Ok(mapped)
 }
 
-struct Phase<'a> {
-    job: &'a dyn Job,
+/// What the threads share.
+struct Workers<'a> {
+    phase: &'a MapPhase<'a>,
     reader: &'a Reader,
-    shuffle: &'a Shuffle,
     bypass: Option<&'a Bypass<'a>>,
     settings: &'a Settings,
-    rejects: &'a Rejects,
-    /// Ranked by source and line. `None` stands for too many bad rows, of which the first may be yet to be found.
-    failure: First<(usize, u64), Option<Error>>,
+    /// Ranked by source and line.
+    failure: First<(usize, u64), Stop>,
 }
 
-impl Phase<'_> {
+#[derive(Clone)]
+enum Stop {
+    Failed(Error),
+    /// Another thread may yet find an earlier one, so the error is made when all have stopped.
+    TooManyBadRows,
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Workers<'_> {
     fn work(&self) -> (Counters, Option<Tally>) {
-        let mut out = Collector::new(self.shuffle, self.shuffle.budget.work);
+        let MapPhase { stage, feed, shuffle, rejects, .. } = *self.phase;
+        let mut out = Collector::new(shuffle, shuffle.budget.work);
+        out.feed = (stage.plan().feeds.len() > 1).then_some(feed as u16);
         out.direct = self.bypass.map(Direct::new);
         out.tally = self.settings.dry_run.then(Tally::default);
-        let (mut mapper, mut rejects, mut block) =
-            (self.job.mapper(self.reader), self.rejects.collector(), Block::default());
+        let (mut mapper, mut set_aside) = (stage.mapper(feed, self.reader), rejects.collector());
+        let mut block = Block::default();
         // After a failure the loop goes on, because an earlier source may hold an earlier one.
         while self.reader.next(&mut block) {
-            if let Err(failure) = self.map_block(&mut *mapper, &mut block, &mut out, &mut rejects) {
+            if let Err(stop) = self.map_block(&mut *mapper, &mut block, &mut out, &mut set_aside) {
                 // A block that only lost its turn must not outrank the failure that it waited for.
-                let is_cause = failure.as_ref().is_none_or(|error| error.kind() != ErrorKind::Interrupted);
-                self.failure
-                    .offer(if is_cause { (block.source, block.first_line) } else { (usize::MAX, 1) }, || failure);
+                let lost_turn = matches!(&stop, Stop::Failed(error) if error.kind() == ErrorKind::Interrupted);
+                self.failure.offer(if lost_turn { (usize::MAX, 1) } else { (block.source, block.first_line) }, || stop);
                 self.reader.stop_at(block.source);
-                self.bypass.inspect(|bypass| bypass.turns.abandon(block.sequence));
+                if let Some(bypass) = self.bypass {
+                    bypass.turns.abandon(block.sequence);
+                }
             }
         }
-        out.counters
-            .marks
-            .extend((0..).zip(&block.json_keys).filter(|(_, seen)| **seen).map(|(column, _)| Mark::JsonKey(column)));
+        for (column, _) in block.json_keys.iter().enumerate().filter(|(_, seen)| **seen) {
+            out.counters.marks.insert(Mark::JsonKey(column));
+        }
         drop(block);
         if self.failure.get().is_none()
             && let Err(error) =
-                catch(|| mapper.finish(&mut out)).and_then(|()| out.seal()).and_then(|()| rejects.seal())
+                catch(|| mapper.finish(&mut out)).and_then(|()| out.seal()).and_then(|()| set_aside.seal())
         {
-            self.failure.offer((usize::MAX, 0), || Some(error));
+            self.failure.offer((usize::MAX, 0), || error.into());
         }
         (out.counters, out.tally)
     }
@@ -91,21 +122,33 @@ impl Phase<'_> {
         mapper: &mut dyn Mapper,
         block: &mut Block,
         out: &mut Collector,
-        rejects: &mut Collector,
-    ) -> std::result::Result<(), Option<Error>> {
+        set_aside: &mut Collector,
+    ) -> std::result::Result<(), Stop> {
+        let MapPhase { number, supply, rejects, .. } = *self.phase;
         self.settings.watch.check()?;
-        out.direct.take_if(|direct| !direct.takes(block.sequence));
-        out.counters.read += (block.rows.len() + block.bad.len()) as u64 + block.skipped;
-        out.counters.skipped += block.skipped;
+        out.direct.take_if(|direct| !direct.begin_block(block.sequence));
+        if supply.is_counted {
+            out.counters.read += (block.rows.len() + block.bad.len()) as u64 + block.skipped;
+            out.counters.skipped += block.skipped;
+        }
         if block.layout.has_keys() && !block.rows.is_empty() {
             out.counters.marks.insert(Mark::JsonRow);
         }
         let mapped = if block.rows.is_empty() { Ok(()) } else { catch(|| mapper.map(block, out)) };
-        out.counters.rejected += block.bad.len() as u64;
-        if !self.rejects.take(block, self.reader, rejects)? {
-            return Err(None);
+        if !supply.may_have_bad_rows() {
+            crate::rejects::refuse_bad_rows(block, self.reader)?;
         }
-        mapped.and(block.fault.take().map_or(Ok(()), Err))?;
-        Ok(out.direct.as_mut().map_or(Ok(()), |direct| direct.end_block(block.sequence))?)
+        out.counters.rejected += block.bad.len() as u64;
+        if !rejects.take(block, self.reader, number, set_aside)? {
+            return Err(Stop::TooManyBadRows);
+        }
+        mapped?;
+        if let Some(fault) = block.fault.take() {
+            return Err(fault.into());
+        }
+        if let Some(direct) = &mut out.direct {
+            direct.end_block()?;
+        }
+        Ok(())
     }
 }

@@ -7,20 +7,18 @@ use partwise_base::counters::Counters;
 use partwise_base::{Result, lock};
 use partwise_store::output::{Part, PartFiles};
 
-use crate::lane::Lane;
 use crate::merge::KeyRange;
 use crate::run::Run;
 use crate::turns::Turns;
-use crate::{
-    Collector, CopyRows, First, Flow, Merge, Parts, Plan, Reducer, RowWriter, Shuffle, catch, hash, in_parallel,
-};
+use crate::write::SharedFiles;
+use crate::{First, Flow, Merge, Parts, Reducer, RowWriter, Shuffle, Stage, catch, hash, in_parallel};
 
 pub struct Reduction<'a> {
-    pub plan: &'a Plan,
-    /// Makes a reducer for each thread.
-    pub reducer: &'a (dyn Fn() -> Box<dyn Reducer + 'a> + Sync),
+    pub stage: &'a dyn Stage,
     pub files: &'a PartFiles,
     pub lead: Option<fn(&Part, &mut Vec<u8>)>,
+    /// Whether the job replaces only the parts that it has pairs for.
+    pub is_update: bool,
     pub share: Share,
     /// Where ranges start, if that was settled before the map.
     pub cuts: Option<Vec<Vec<u8>>>,
@@ -49,84 +47,81 @@ impl Share {
     }
 }
 
-/// Empties `shuffle` into the files. Parts with no rows may be left without one.
-pub fn reduce_runs(shuffle: &Shuffle, mut reduction: Reduction) -> Result<Counters> {
-    let Plan { parts, flow, top, .. } = *reduction.plan;
-    if flow != Flow::Reorder {
-        return reduce_once(shuffle, &reduction, None);
-    }
-    let reordered = shuffle.sibling(parts, top);
-    reduction.cuts = None;
-    let counters = reduce_once(shuffle, &reduction, Some(&reordered))?;
-    reduce_once(&reordered, &Reduction { reducer: &|| Box::new(CopyRows { top }), ..reduction }, None)?;
-    Ok(counters)
-}
-
 /// A range of keys; with its part, where the keys themselves do not say or there may be none.
-struct Task {
+struct RangeTask {
     range: KeyRange,
     part: Option<Part>,
 }
 
-fn reduce_once(shuffle: &Shuffle, reduction: &Reduction, reordered: Option<&Shuffle>) -> Result<Counters> {
+/// Empties `shuffle` into the files. Parts with no rows may be left without one.
+pub fn reduce_runs(shuffle: &Shuffle, reduction: Reduction) -> Result<Counters> {
+    let Reduction { stage, files, lead, is_update, share, cuts } = reduction;
     let runs = shuffle.take_runs()?;
-    let cuts = reduction.cuts.clone().unwrap_or_else(|| shuffle.cuts());
-    let is_by_part = reduction.plan.flow == Flow::ReduceWholeParts;
-    for part in reduction.plan.expected.iter().filter(|_| is_by_part) {
-        let mut prefix = Vec::new();
-        Parts::put_name(&mut prefix, &[], &part.to_string());
-        shuffle.add_name(&prefix)?;
-    }
-    let mut tasks = if is_by_part { part_tasks(shuffle, cuts) } else { even_tasks(shuffle, &runs, cuts) };
-    tasks.retain(|task| task.part.as_ref().is_none_or(|part| reduction.share.has(part)));
-    let Reduction { files, lead, .. } = *reduction;
-    let turns = (!is_by_part || files.is_one_stream()).then(Turns::default);
-    let lane = Lane {
-        files,
-        turns,
-        open: Mutex::default(),
-        lead,
-        waiting_rows: shuffle.budget.waiting_rows(),
-        watch: &shuffle.watch,
+    let cuts = cuts.unwrap_or_else(|| shuffle.cuts());
+    let is_by_part = stage.plan().flow == Flow::ReduceWholeParts;
+    let mut tasks = if is_by_part {
+        for part in &stage.plan().expected {
+            let mut prefix = Vec::new();
+            Parts::put_name(&mut prefix, &[], &part.to_string());
+            shuffle.add_name(&prefix)?;
+        }
+        part_tasks(shuffle, cuts)
+    } else {
+        even_tasks(shuffle, &runs, cuts)
     };
+    tasks.retain(|task| task.part.as_ref().is_none_or(|part| share.has(part)));
+    let turns = (!is_by_part || files.is_one_stream()).then(Turns::default);
+    let waiting_rows = shuffle.budget.waiting_rows();
+    let shared = SharedFiles { files, turns, open: Mutex::default(), lead, waiting_rows, watch: &shuffle.watch };
 
     shuffle.watch.begin("reducing", Some(shuffle.bytes() as u64));
     let (queue, failure) = (Mutex::new((0..).zip(&tasks)), First::default());
     let results = in_parallel(shuffle.budget.threads.min(tasks.len()), || {
-        let mut out = RowWriter::new(&lane, reordered.map(|shuffle| Collector::new(shuffle, shuffle.budget.work / 2)));
-        let mut reducer = (reduction.reducer)();
-        while let Some((turn, task)) = failure.get().is_none().then(|| lock(&queue).next()).flatten() {
+        let (mut reducer, mut out) = (stage.reducer(), RowWriter::new(&shared));
+        while failure.get().is_none() {
+            let Some((turn, task)) = lock(&queue).next() else { break };
             out.begin_range(turn);
-            if let Err(error) = catch(|| reduce_task(task, &runs, shuffle, &mut *reducer, &mut out)) {
+            if let Err(error) = catch(|| reduce_task(task, &runs, shuffle, is_update, &mut *reducer, &mut out)) {
                 failure.offer(turn, || error);
-                lane.turns.as_ref().inspect(|turns| turns.abandon(turn));
+                if let Some(turns) = &shared.turns {
+                    turns.abandon(turn);
+                }
             }
             shuffle.watch.advance((shuffle.bytes() / tasks.len()) as u64);
         }
-        if let Some(Err(error)) = out.reorder.as_mut().map(Collector::seal) {
-            failure.offer(u64::MAX, || error);
-        }
         out.counters
     });
+    if let Some(error) = failure.get() {
+        return Err(error);
+    }
     let mut counters = Counters::default();
-    results.iter().for_each(|more| counters.add(more));
-    failure.get().map_or(Ok(counters), Err)
+    for more in &results {
+        counters.add(more);
+    }
+    Ok(counters)
 }
 
-fn reduce_task(task: &Task, runs: &[Run], shuffle: &Shuffle, reducer: &mut dyn Reducer, out: &mut RowWriter) -> Result {
+fn reduce_task(
+    task: &RangeTask,
+    runs: &[Run],
+    shuffle: &Shuffle,
+    is_update: bool,
+    reducer: &mut dyn Reducer,
+    out: &mut RowWriter,
+) -> Result {
     shuffle.watch.check()?;
     let mut pairs = Merge::new(runs, &task.range, &shuffle.spill)?;
     if let Some(part) = &task.part {
-        out.begin_part(part, &[]);
+        out.begin_part(part);
         // A reducer may write a header for an empty part, which would then replace the stored one.
-        if pairs.peek().is_some() || !shuffle.is_update {
+        if pairs.peek().is_some() || !is_update {
             reducer.reduce(part, &mut pairs, out)?;
         }
         return out.end_range();
     }
     while let Some(pair) = pairs.peek() {
         let (part, prefix) = (shuffle.parts.part(pair.key), shuffle.parts.prefix(pair.key).to_vec());
-        out.begin_part(&part, &prefix);
+        out.begin_part(&part);
         pairs.hold_to(&prefix);
         reducer.reduce(&part, &mut pairs, out)?;
         while pairs.peek().is_some() {
@@ -143,7 +138,7 @@ fn ranges(cuts: Vec<Vec<u8>>) -> impl Iterator<Item = KeyRange> {
 }
 
 /// A task for each part.
-fn part_tasks(shuffle: &Shuffle, mut cuts: Vec<Vec<u8>>) -> Vec<Task> {
+fn part_tasks(shuffle: &Shuffle, mut cuts: Vec<Vec<u8>>) -> Vec<RangeTask> {
     let parts: Vec<_> = match shuffle.parts {
         Parts::Named => {
             let prefixes = shuffle.name_prefixes();
@@ -158,11 +153,15 @@ fn part_tasks(shuffle: &Shuffle, mut cuts: Vec<Vec<u8>>) -> Vec<Task> {
         }
     };
     let nothing = std::iter::repeat(KeyRange { low: Vec::new(), high: Some(Vec::new()) });
-    parts.into_iter().zip(ranges(cuts).chain(nothing)).map(|(part, range)| Task { range, part: Some(part) }).collect()
+    parts
+        .into_iter()
+        .zip(ranges(cuts).chain(nothing))
+        .map(|(part, range)| RangeTask { range, part: Some(part) })
+        .collect()
 }
 
 /// Tasks of about equal size, cut at the first groups of pages, and wherever a range of the output starts.
-fn even_tasks(shuffle: &Shuffle, runs: &[Run], output_cuts: Vec<Vec<u8>>) -> Vec<Task> {
+fn even_tasks(shuffle: &Shuffle, runs: &[Run], output_cuts: Vec<Vec<u8>>) -> Vec<RangeTask> {
     let mut fences: Vec<_> = runs.iter().flat_map(|run| run.fences.iter()).collect();
     fences.sort();
     // A task reads up to a page in vain at each end of each run, so it should span several pages of each.
@@ -174,6 +173,6 @@ fn even_tasks(shuffle: &Shuffle, runs: &[Run], output_cuts: Vec<Vec<u8>>) -> Vec
     cuts.dedup();
     let part = |low: &[u8]| Part::Number(output_cuts.partition_point(|cut| &cut[..] <= low) as u32);
     ranges(cuts)
-        .map(|range| Task { part: matches!(shuffle.parts, Parts::Ranges(_)).then(|| part(&range.low)), range })
+        .map(|range| RangeTask { part: matches!(shuffle.parts, Parts::Ranges(_)).then(|| part(&range.low)), range })
         .collect()
 }

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use partwise_base::Watch;
+use partwise_base::{Result, Watch};
+use partwise_format::input::{Pace, ReadOptions, Reader, Source};
 use partwise_store::Location;
 use partwise_store::output::Replace;
 
@@ -46,4 +47,21 @@ impl Settings {
     pub fn budget(&self) -> Budget {
         Budget::new(self.memory, self.threads, self.chunk_bytes)
     }
+
+    pub fn pace(&self, in_order: bool) -> Pace {
+        let (chunk_bytes, memory) = (self.chunk_bytes, self.memory);
+        Pace { chunk_bytes, remote_chunk_bytes: self.budget().remote_chunk, in_order, memory }
+    }
+
+    pub fn reader(&self, sources: Vec<Source>, options: &ReadOptions, in_order: bool) -> Result<Reader> {
+        Reader::new(sources, options.clone(), self.pace(in_order), self.watch.clone())
+    }
+}
+
+/// Reads `4096`, `64K`, `256M` or `1.5G`. As in Java's and GNU's options, the letters are powers of 1024.
+pub fn parse_size(text: &str) -> std::result::Result<usize, String> {
+    let binary = if text.ends_with(|c| "kmgtKMGT".contains(c)) { "iB" } else { "" };
+    let size =
+        format!("{text}{binary}").parse::<bytesize::ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+    size.filter(|&size| size > 0).ok_or_else(|| "give a size, such as 64K, 256M or 4G".into())
 }

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use partwise_base::{Error, Result, Watch, lock, quoted};
-use partwise_store::output::Replace;
+use partwise_base::{Error, Remedy, Result, Watch, lock, quoted};
 
 use crate::merge::{KeyRange, Merge};
 use crate::run::{PageWriter, Pair, Run};
@@ -20,10 +19,8 @@ pub struct Shuffle {
     pub top: Option<u64>,
     pub budget: Budget,
     pub(crate) max_parts: usize,
-    /// The job replaces only the parts that it has pairs for.
-    pub(crate) is_update: bool,
     pub(crate) watch: Arc<Watch>,
-    pub(crate) spill: Arc<Spill>,
+    pub(crate) spill: Spill,
     runs: Mutex<Vec<Run>>,
     bytes: AtomicUsize,
     /// The prefixes of the named parts.
@@ -41,28 +38,15 @@ pub struct RunWriter<'a> {
 
 impl Shuffle {
     pub fn new(parts: Parts, top: Option<u64>, settings: &Settings) -> Self {
-        let budget = settings.budget();
+        Self::within(settings.budget(), parts, top, settings)
+    }
+
+    pub(crate) fn within(budget: Budget, parts: Parts, top: Option<u64>, settings: &Settings) -> Self {
         let spill = Spill::new(settings.temp_dir.clone(), budget.kept_runs, budget.threads);
-        let shuffle = Self::with(parts, top, budget, settings.max_parts, settings.watch.clone(), spill.into());
-        Self { is_update: settings.replace == Replace::Update, ..shuffle }
-    }
-
-    /// Another shuffle within the same memory and spill files.
-    pub fn sibling(&self, parts: Parts, top: Option<u64>) -> Self {
-        Self::with(parts, top, self.budget, self.max_parts, self.watch.clone(), self.spill.clone())
-    }
-
-    fn with(
-        parts: Parts,
-        top: Option<u64>,
-        budget: Budget,
-        max_parts: usize,
-        watch: Arc<Watch>,
-        spill: Arc<Spill>,
-    ) -> Self {
         let sample = if let Parts::Ranges(count @ 2..) = parts { Some(Sample::new(count).into()) } else { None };
+        let (max_parts, watch) = (settings.max_parts, settings.watch.clone());
         let (runs, bytes, names) = Default::default();
-        Self { parts, top, budget, max_parts, is_update: false, watch, spill, runs, bytes, names, sample }
+        Self { parts, top, budget, max_parts, watch, spill, runs, bytes, names, sample }
     }
 
     pub fn run(&self) -> RunWriter<'_> {
@@ -89,14 +73,16 @@ impl Shuffle {
         if !names.contains(prefix) && names.insert(prefix.into()) && names.len() > self.max_parts {
             let example = quoted(self.parts.part(key).to_string().as_bytes());
             return Err(Error::failed(format_args!(
-                "the route gives more than {} parts, such as {example}; route by something coarser, or raise --max-parts",
+                "the route gives more than {} parts, such as {example}",
                 self.max_parts
-            )));
+            ))
+            .advising(Remedy::other("route by something coarser, or raise --max-parts")));
         }
         Ok(())
     }
 
-    pub(crate) fn name_prefixes(&self) -> Vec<Vec<u8>> {
+    /// The prefixes of the named parts, in order.
+    pub fn name_prefixes(&self) -> Vec<Vec<u8>> {
         lock(&self.names).iter().cloned().collect()
     }
 

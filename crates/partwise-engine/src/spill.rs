@@ -4,11 +4,11 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use partwise_base::{Error, Result, lock};
+use partwise_base::{Error, Remedy, Result, lock};
 
 pub struct Spill {
     folder: PathBuf,
@@ -62,6 +62,11 @@ impl Spill {
     }
 
     pub fn cannot(&self, action: &str, cause: io::Error) -> Error {
-        Error::io(action, format_args!("a spill in {} (--temp-dir sets the folder)", self.folder.display()), cause)
+        cannot(action, &self.folder, cause)
     }
+}
+
+pub fn cannot(action: &str, folder: &Path, cause: io::Error) -> Error {
+    Error::io(action, format_args!("a spill in {}", folder.display()), cause)
+        .advising(Remedy::option("to use another folder", "temp-dir"))
 }

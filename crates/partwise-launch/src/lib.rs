@@ -4,13 +4,15 @@
 mod launch;
 mod machine;
 mod options;
+mod report_file;
 mod summary;
 mod supervise;
-mod yarn;
 
-pub use launch::launch;
+pub use launch::{launch, launch_rewording};
 pub use machine::default_settings;
-pub use options::{BackEnd, BadRowArgs, RunArgs, parse_size};
+pub use options::{BackEnd, BadRowArgs, RunArgs};
+pub use partwise_engine::parse_size;
+pub use partwise_yarn::{has_terminal, remember, side_file};
+pub use report_file::{report_early_failure, report_named_in, with_report_file};
 pub use summary::show_report;
 pub use supervise::{exit_code, supervise};
-pub use yarn::{has_terminal, side_file};

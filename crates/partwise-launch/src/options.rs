@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use partwise_base::{Error, Result};
-use partwise_engine::{MaxBad, Settings};
+use partwise_engine::{MaxBad, Settings, parse_size};
 use partwise_store::Location;
 use partwise_store::output::Replace;
 
@@ -42,6 +42,9 @@ pub struct RunArgs {
     /// Set a Hadoop property for --on yarn, such as mapreduce.job.queuename=etl
     #[arg(short = 'D', long, value_name = "KEY=VALUE", value_parser = parse_property, help_heading = RUNNING)]
     pub define: Vec<(String, String)>,
+    /// Write how the job ended, its counters and its files to FILE as JSON, also if it fails
+    #[arg(long, value_name = "FILE", help_heading = RUNNING)]
+    pub report: Option<PathBuf>,
     /// Print nothing but results, warnings and errors
     #[arg(short, long, help_heading = RUNNING)]
     pub quiet: bool,
@@ -93,14 +96,6 @@ impl RunArgs {
             ..defaults
         })
     }
-}
-
-/// Reads `4096`, `64K`, `256M` or `1.5G`. As in Java's and GNU's options, the letters are powers of 1024.
-pub fn parse_size(text: &str) -> std::result::Result<usize, String> {
-    let binary = if text.ends_with(|c| "kmgtKMGT".contains(c)) { "iB" } else { "" };
-    let size =
-        format!("{text}{binary}").parse::<bytesize::ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
-    size.filter(|&size| size > 0).ok_or_else(|| "give a size, such as 64K, 256M or 4G".into())
 }
 
 fn parse_memory(text: &str) -> std::result::Result<usize, String> {

@@ -3,39 +3,66 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use partwise_base::{Error, ErrorKind, Result, Watch, lock};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 /// Runs `work`, showing the notes and the progress of `watch`. This takes over the process's signals, so it belongs in
 /// `main`: the first Ctrl-C stops the job cleanly, and a second ends the process at once.
 pub fn supervise<T>(watch: &Watch, quiet: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, 130, watch.interrupt.clone())
-            .and_then(|_| signal_hook::flag::register(signal, watch.interrupt.clone()))
-            .map_err(|cause| Error::io("handle", "signals", cause))?;
-    }
+    take_signals(watch).map_err(|cause| Error::io("handle", "signals", cause))?;
     let (running, ended) = channel::<()>();
     let result = std::thread::scope(|scope| {
-        if !quiet {
-            scope.spawn(move || {
-                let display = Display { watch, started: Instant::now() };
-                while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+        scope.spawn(move || {
+            let (display, mut blocked_ticks) = (Display { watch, started: Instant::now() }, 0);
+            while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                if !quiet {
                     display.refresh();
                 }
+                // A write to a pipe that nobody empties never returns, so the job cannot stop by itself.
+                blocked_ticks = if watch.check().is_err() && IS_WRITING.load(Relaxed) { blocked_ticks + 1 } else { 0 };
+                if blocked_ticks == 10 {
+                    signal_hook::low_level::exit(130);
+                }
+            }
+            if !quiet {
                 display.finish();
-            });
-        }
+            }
+        });
         let _running = running;
         work()
     });
-    watch.keep_warnings();
-    Display { watch, started: Instant::now() }.show_notes();
+    for warning in watch.notes().iter().filter(|note| quiet && note.is_warning) {
+        _ = writeln!(io::stderr(), "note: {}", warning.text);
+    }
     // Ctrl-C also kills whatever feeds the job, and the job may notice that first.
     result.map_err(|error| watch.check().err().unwrap_or(error))
+}
+
+fn take_signals(watch: &Watch) -> io::Result<()> {
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 130, watch.interrupt.clone())?;
+        signal_hook::flag::register(signal, watch.interrupt.clone())?;
+    }
+    // A closing terminal sends this twice, so a second does not cut the clearing up short.
+    if !is_hangup_ignored() {
+        signal_hook::flag::register(SIGHUP, watch.interrupt.clone())?;
+    }
+    Ok(())
+}
+
+/// Whether the job was started by `nohup`, and so must outlive its terminal.
+#[allow(unsafe_code)]
+fn is_hangup_ignored() -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 /// Prints the error, if the user needs to hear of it.
@@ -48,19 +75,28 @@ pub fn exit_code(result: Result) -> ExitCode {
 }
 
 /// Stdout for a job's rows. On a terminal, the first of them ends the progress bar, which would be drawn over them.
-pub struct Rows;
+pub struct RowsOut;
 
-impl Write for Rows {
+impl Write for RowsOut {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if io::stdout().is_terminal() {
             lock(&BAR).replace(ProgressBar::hidden()).inspect(ProgressBar::finish_and_clear);
         }
-        io::stdout().write(bytes)
+        while_writing(|| io::stdout().write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush()
+        while_writing(|| io::stdout().flush())
     }
+}
+
+static IS_WRITING: AtomicBool = AtomicBool::new(false);
+
+fn while_writing<T>(write: impl FnOnce() -> T) -> T {
+    IS_WRITING.store(true, Relaxed);
+    let result = write();
+    IS_WRITING.store(false, Relaxed);
+    result
 }
 
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);

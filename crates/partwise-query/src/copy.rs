@@ -1,14 +1,13 @@
 //! `split` and `sort`: the jobs that write rows as they were read.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use partwise_base::counters::Mark;
+use partwise_base::counters::Counters;
 use partwise_base::{Error, Result, Watch, quoted};
 use partwise_engine::key::Keys;
-use partwise_engine::{Collector, CopyRows, Flow, Job, Mapper, Plan, Reducer, Shape};
+use partwise_engine::{Collector, CopyRows, Files, Flow, Job, Mapper, Plan, Reducer, Shape, Stage};
 use partwise_format::Format;
-use partwise_format::input::{Block, Delimiter, Layout, ReadOptions, Reader, Source};
+use partwise_format::input::{Block, Delimiter, Layout, Reader, Source};
 use partwise_format::table::TableSpec;
 use partwise_store::compress::Codec;
 use partwise_store::encoding::BOM;
@@ -75,10 +74,14 @@ impl Copy {
     fn new(binder: RowBinder, route: Route, order: Order, keys: Vec<Typed>, top: Option<u64>) -> Result<Self> {
         let (command, flow) = if order.terms.is_empty() { ("split", Flow::Copy) } else { ("sort", Flow::Reduce) };
         let (target, numbers) = (Target::new(binder.args, &route)?, binder.builder.numbers);
-        let mut plan = route.plan(flow, top)?;
-        let rows = binder.finish(route.results.iter().chain(order.results()).chain(&keys), true, &mut plan)?;
+        let plan = route.plan(flow, top)?;
+        let rows = binder.finish(route.results.iter().chain(order.results()).chain(&keys), true)?;
         let entry = JobEntry { meaning: Meaning { top, ..rows.meaning.clone() }, ..route.job_entry(command) };
         Ok(Self { plan, rows, entry, route, order, keys, numbers, target })
+    }
+
+    pub fn job(&self, files: Files) -> Job<'_> {
+        self.rows.job(files, vec![Box::new(self)])
     }
 
     /// Whether the output is a folder of parts.
@@ -87,13 +90,9 @@ impl Copy {
     }
 }
 
-impl Job for Copy {
+impl Stage for Copy {
     fn plan(&self) -> &Plan {
         &self.plan
-    }
-
-    fn read_options(&self) -> &ReadOptions {
-        &self.rows.options
     }
 
     fn shape(&self, first: Option<(&Source, &Layout)>) -> Result<Shape> {
@@ -145,7 +144,7 @@ impl Job for Copy {
         Ok(Shape { names, table: Some(table), job, ..Shape::default() })
     }
 
-    fn mapper<'a>(&'a self, _: &'a Reader) -> Box<dyn Mapper + 'a> {
+    fn mapper<'a>(&'a self, _: usize, _: &'a Reader) -> Box<dyn Mapper + 'a> {
         Box::new(CopyMapper { job: self, evaluator: self.rows.evaluator(), keys: Keys::default(), scratch: Vec::new() })
     }
 
@@ -157,12 +156,12 @@ impl Job for Copy {
         key::describe(self.keys.iter().map(Typed::kind), bytes)
     }
 
-    fn explain(&self, error: Error) -> Error {
+    fn explain(&self, _: usize, error: Error) -> Error {
         self.rows.columns.explain(error)
     }
 
-    fn review(&self, marks: &BTreeSet<Mark>, watch: &Watch) {
-        self.order.review(marks, watch);
+    fn review(&self, counters: &Counters, watch: &Watch) {
+        self.order.review(&counters.marks, watch);
     }
 }
 

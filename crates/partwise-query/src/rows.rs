@@ -1,8 +1,10 @@
 //! What every command does with its input: binds expressions to columns, filters rows, sets bad ones aside, and hands
 //! the rest over a batch at a time with their results.
 
+use std::path::PathBuf;
+
 use partwise_base::{Error, Result};
-use partwise_engine::{BATCH, Collector, Plan};
+use partwise_engine::{BATCH, Collector, Files, Job, Stage};
 use partwise_format::input::{Block, Column, Header, Layout, ReadOptions, Row, parse_columns};
 use partwise_store::output::Meaning;
 
@@ -22,6 +24,8 @@ pub struct RowBinder<'a> {
 
 pub struct Rows {
     pub options: ReadOptions,
+    /// The files that the job reads besides its input.
+    pub side_files: Vec<PathBuf>,
     pub columns: Columns,
     pub meaning: Meaning,
     /// Whether nothing says if there is a header.
@@ -81,20 +85,14 @@ impl<'a> RowBinder<'a> {
     }
 
     /// `results` become the columns of each [`Batch`]. `is_copied` says that rows are written out unchanged.
-    /// The plan gets the files that the job reads besides its input.
-    pub fn finish<'t>(
-        mut self,
-        results: impl IntoIterator<Item = &'t Typed>,
-        is_copied: bool,
-        plan: &mut Plan,
-    ) -> Result<Rows> {
+    pub fn finish<'t>(mut self, results: impl IntoIterator<Item = &'t Typed>, is_copied: bool) -> Result<Rows> {
         let filter = self.args.filter.as_ref().map(|filter| {
             let condition = self.bind(&parse_one(&Span::new("--where", filter))?)?;
             let condition = self.builder.convert(&condition, Type::Bool)?;
             self.builder.program([&condition])
         });
         let (filter, program) = (filter.transpose()?, self.builder.program(results)?);
-        plan.side_files = self.builder.side_files;
+        let side_files = self.builder.side_files;
         let Self { columns, args: CommonArgs { reading, .. }, .. } = self;
         let meaning = Meaning {
             tz: reading.tz.clone(),
@@ -115,7 +113,7 @@ impl<'a> RowBinder<'a> {
         let is_header_in_doubt =
             columns.used.is_empty() && columns.given.is_empty() && !reading.header && !reading.no_header;
         let nulls = reading.null.iter().map(|null| null.trim().into()).collect();
-        Ok(Rows { options, columns, meaning, is_header_in_doubt, nulls, filter, program })
+        Ok(Rows { options, side_files, columns, meaning, is_header_in_doubt, nulls, filter, program })
     }
 }
 
@@ -134,6 +132,12 @@ pub fn refuse_constant(key: Typed, builder: &Builder) -> Result<Typed> {
 }
 
 impl Rows {
+    /// The job that runs these stages on `files`.
+    pub fn job<'a>(&self, files: Files, stages: Vec<Box<dyn Stage + 'a>>) -> Job<'a> {
+        let input = partwise_engine::Input::counted(files.into(), self.options.clone());
+        Job { inputs: vec![input], stages, side_files: self.side_files.clone() }
+    }
+
     /// Whether the input's columns have names. It refuses a job that leaves this in doubt.
     pub fn has_names(&self, first: Option<&Layout>) -> Result<bool> {
         let is_named_by_format = first.is_some_and(Layout::names_columns);

@@ -35,7 +35,7 @@ const GENERIC: &str = "D conf files archives libjars fs jt tokenCacheFile";
 const STREAMING: &str = "input output mapper partitioner combiner reducer numReduceTasks inputformat outputformat \
     cmdenv lazyOutput file cacheFile cacheArchive jobconf dfs additionalconfspec mapdebug reducedebug verbose debug \
     io inputreader background help info h";
-const OWN: &str = "overwrite no-sync quiet threads memory temp-dir max-parts max-row-bytes";
+const OWN: &str = "overwrite no-sync quiet threads memory temp-dir max-parts report max-row-bytes";
 
 impl Args {
     /// `None` asks for the help.

@@ -31,12 +31,13 @@ mod workspace;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use partwise_base::{ErrorKind, Result};
 use partwise_engine::Report;
-use partwise_launch::{BadRowArgs, supervise};
+use partwise_launch::{BadRowArgs, report_early_failure, report_named_in, supervise, with_report_file};
 
 use crate::args::Args;
 use crate::job::Job;
@@ -51,8 +52,9 @@ const INTERRUPTED: u8 = 130;
 
 /// Runs the words after `mapred streaming`. This takes over the process's signals, so it belongs in `main`.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let mut status = FAILED;
-    let Err(error) = run(words, &mut status) else { return ExitCode::SUCCESS };
+    let (words, mut status) = (Vec::from_iter(words), FAILED);
+    let Err(error) = run(words.clone(), &mut status) else { return ExitCode::SUCCESS };
+    report_early_failure(report_named_in(words).as_deref(), &error);
     _ = writeln!(io::stderr(), "error: {error}");
     ExitCode::from(if error.kind() == ErrorKind::Interrupted { INTERRUPTED } else { status })
 }
@@ -62,16 +64,19 @@ fn run(words: impl IntoIterator<Item = OsString>, status: &mut u8) -> Result {
         _ = write!(io::stdout(), "{ABOUT}\n\n{HELP}");
         return Ok(());
     };
-    let (started, quiet, settings) = (Instant::now(), args.run.quiet, args.run.settings(&BadRowArgs::default())?);
-    let (report, output) = supervise(&settings.watch, quiet, || {
-        let job = Job::new(args, &settings.watch)?;
-        let (sources, output) = sources::find(&job.paths, &settings).inspect_err(|_| *status = BAD_PATH)?;
-        Ok((execute::execute(&job, &sources, &output, &settings)?, output))
-    })?;
-    if !quiet {
-        _ = summary(&mut io::stderr().lock(), &report, &output.to_string(), started.elapsed());
-    }
-    Ok(())
+    let (started, run, settings) = (Instant::now(), args.run.clone(), args.run.settings(&BadRowArgs::default())?);
+    let output = PathBuf::from(args.output.clone().unwrap_or_default());
+    with_report_file(run.report.as_deref(), &[&output], &settings.watch, || {
+        let (report, output) = supervise(&settings.watch, run.quiet, || {
+            let job = Job::new(args, &settings.watch)?;
+            let (sources, output) = sources::find(&job.paths, &settings).inspect_err(|_| *status = BAD_PATH)?;
+            Ok((execute::execute(&job, &sources, &output, &settings)?, output))
+        })?;
+        if !run.quiet {
+            _ = summary(&mut io::stderr().lock(), &report, &output.to_string(), started.elapsed());
+        }
+        Ok(report)
+    })
 }
 
 /// The counters are laid out as Hadoop's are, since scripts search them.

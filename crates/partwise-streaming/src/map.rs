@@ -131,7 +131,7 @@ fn map<E: Emit>(task: &Task, split: &Split, emit: &mut E) -> Result {
             emit(key, value)
         })
     };
-    job.splitting.read(split, |offset, block| {
+    job.splitting.read(split, &tasks.settings.watch, |offset, block| {
         tasks.watch().advance(if is_plain { block.len() as u64 } else { 0 });
         match &mut mapper {
             Some(mapper) if passes_unchanged(job, offset, block) => {

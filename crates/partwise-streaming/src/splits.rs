@@ -1,15 +1,15 @@
 //! Cuts the input into map tasks as Hadoop's local runner does, and reads each. Every line belongs to exactly one split.
 
 use std::cmp::Reverse;
-use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use partwise_base::{Error, Result, Watch};
 use partwise_format::input::{Origin, Source};
-use partwise_store::Sequential;
 use partwise_store::compress::Codec;
+use partwise_store::{Location, Sequential};
 
 use crate::lines::{Cutter, Ending};
 
@@ -45,7 +45,7 @@ impl Splitting {
     }
 
     /// In the order of their tasks' numbers: the longest first.
-    pub fn splits<'a>(&self, sources: &'a [Source], watch: &Watch) -> Result<Vec<Split<'a>>> {
+    pub fn splits<'a>(&self, sources: &'a [Source], watch: &Arc<Watch>) -> Result<Vec<Split<'a>>> {
         let mut splits = Vec::new();
         for source in sources {
             for (index, range) in self.ranges(source, watch)?.into_iter().enumerate() {
@@ -56,7 +56,7 @@ impl Splitting {
         Ok(splits)
     }
 
-    fn ranges(&self, source: &Source, watch: &Watch) -> Result<Vec<Range<u64>>> {
+    fn ranges(&self, source: &Source, watch: &Arc<Watch>) -> Result<Vec<Range<u64>>> {
         let (len, mut ranges, mut start) = (source.size().unwrap_or(0), Vec::new(), 0);
         match self.size {
             Size::Bytes(size) => {
@@ -77,7 +77,7 @@ impl Splitting {
             }
             Size::Lines(size) => {
                 let mut count = 0;
-                self.read(&Split { source, range: 0..len, is_first: true, place: 0 }, |offset, block| {
+                self.read(&Split { source, range: 0..len, is_first: true, place: 0 }, watch, |offset, block| {
                     for (at, _) in self.ending().lines(block) {
                         if count > 0 && count % size == 0 {
                             let end = offset + at as u64 - 1;
@@ -94,9 +94,15 @@ impl Splitting {
     }
 
     /// Gives `visit` the split's lines in blocks, each with its offset in the unpacked file.
-    pub fn read(&self, split: &Split, mut visit: impl FnMut(u64, &[u8]) -> Result) -> Result {
+    pub fn read(&self, split: &Split, watch: &Arc<Watch>, mut visit: impl FnMut(u64, &[u8]) -> Result) -> Result {
         let cannot = |cause| Error::io("read", &split.source.name, cause);
-        let (mut offset, mut stream) = self.open(split).map_err(cannot)?;
+        let (mut offset, mut stream) = match &split.source.origin {
+            Origin::File { location, len } => self.open(split, location, *len).map_err(cannot)?,
+            _ => (0, split.source.stored(watch)?),
+        };
+        if let Some(codec) = Codec::of(Path::new(&split.source.name)) {
+            stream = codec.decompress(stream).map_err(cannot)?;
+        }
         let mut cutter = Cutter::new(self.ending(), BLOCK_BYTES, self.max_row_bytes);
         while !cutter.has_ended() {
             let block = cutter.read(&mut stream).map_err(cannot)?;
@@ -106,24 +112,15 @@ impl Splitting {
         Ok(())
     }
 
-    fn open(&self, split: &Split) -> io::Result<(u64, Box<dyn Read + Send>)> {
-        let (start, stream): (_, Box<dyn Read + Send>) = match &split.source.origin {
-            Origin::File { location, len } => {
-                let file = location.store.open(&location.path)?;
-                let line_after = |place| self.line_after(Sequential::new(file.clone(), place..*len));
-                let start = if split.is_first { 0 } else { line_after(split.range.start)? };
-                let range = Sequential::new(file.clone(), start..line_after(split.range.end)?);
-                // Each read of a remote file is a request.
-                let ahead = if location.is_local() { 0 } else { 2 << 20 };
-                (start, Box::new(BufReader::with_capacity(ahead, range)))
-            }
-            Origin::Temporary { file, len } => (0, Box::new(Sequential::new(file.clone(), 0..*len))),
-            Origin::Pipe(path) => (0, Box::new(File::open(path)?)),
-            Origin::Stdin => (0, Box::new(io::stdin())),
-            Origin::Memory(bytes) => (0, Box::new(io::Cursor::new(bytes.clone()))),
-        };
-        let Some(codec) = Codec::of(Path::new(&split.source.name)) else { return Ok((start, stream)) };
-        Ok((start, codec.decompress(stream)?))
+    /// The split's lines in its file, and their offset.
+    fn open(&self, split: &Split, location: &Location, len: u64) -> io::Result<(u64, Box<dyn Read + Send>)> {
+        let file = location.store.open(&location.path)?;
+        let line_after = |place| self.line_after(Sequential::new(file.clone(), place..len));
+        let start = if split.is_first { 0 } else { line_after(split.range.start)? };
+        let range = Sequential::new(file.clone(), start..line_after(split.range.end)?);
+        // Each read of a remote file is a request.
+        let ahead = if location.is_local() { 0 } else { 2 << 20 };
+        Ok((start, Box::new(BufReader::with_capacity(ahead, range))))
     }
 
     /// Where the line after the first ending in `rest` starts.
@@ -153,7 +150,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, text).unwrap();
         let sources = partwise_format::input::list(&[file.path().into()]).unwrap();
-        let mut splits = splitting.splits(&sources, &Watch::default()).unwrap();
+        let mut splits = splitting.splits(&sources, &Arc::default()).unwrap();
         splits.sort_by_key(|split| split.place);
         let read = |split| {
             let mut offsets = Vec::new();
@@ -161,7 +158,7 @@ mod tests {
                 offsets.extend(splitting.ending().lines(block).map(|(at, _)| offset + at as u64));
                 Ok(())
             };
-            splitting.read(split, visit).unwrap();
+            splitting.read(split, &Arc::default(), visit).unwrap();
             offsets
         };
         splits.iter().map(read).collect()

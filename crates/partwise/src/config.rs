@@ -15,6 +15,7 @@ use partwise_store::output::Replace;
 #[must_use]
 pub struct Config {
     pub(crate) inputs: Vec<PathBuf>,
+    pub(crate) named_inputs: Vec<(String, PathBuf)>,
     pub(crate) output: PathBuf,
     pub(crate) settings: Settings,
     rejects: Option<PathBuf>,
@@ -26,7 +27,20 @@ impl Config {
     /// names, any may be an `hdfs://` or `s3://` address.
     pub fn new(inputs: impl IntoIterator<Item = impl Into<PathBuf>>, output: impl Into<PathBuf>) -> Self {
         let (inputs, settings) = (inputs.into_iter().map(Into::into).collect(), partwise_launch::default_settings());
-        Self { inputs, output: output.into(), settings, rejects: None, interrupt: Arc::default() }
+        Self {
+            inputs,
+            named_inputs: Vec::new(),
+            output: output.into(),
+            settings,
+            rejects: None,
+            interrupt: Arc::default(),
+        }
+    }
+
+    /// Adds a file, folder or glob to the further input that [`and_map`](crate::builder::Pairs::and_map) gave this name.
+    pub fn input(mut self, name: &str, path: impl Into<PathBuf>) -> Self {
+        self.named_inputs.push((name.into(), path.into()));
+        self
     }
 
     /// The most threads to use. The default is one for each core.

@@ -34,6 +34,16 @@ impl Error {
             Inner::Interrupted => ErrorKind::Interrupted,
         }
     }
+
+    /// The file at fault, where that is known.
+    pub fn file(&self) -> Option<&str> {
+        self.0.file.as_deref()
+    }
+
+    /// The line at fault in that file, from 1, where that is known.
+    pub fn line(&self) -> Option<u64> {
+        self.0.line
+    }
 }
 
 impl fmt::Display for Error {
@@ -75,9 +85,4 @@ pub(crate) fn from_user(error: Boxed) -> partwise_base::Error {
 #[inline]
 pub(crate) fn guard<T>(code: impl FnOnce() -> Result<T>) -> partwise_base::Result<T> {
     partwise_engine::catch(|| code().map_err(from_user))
-}
-
-/// The same error, with `place` before its message.
-pub(crate) fn at(place: impl fmt::Display, error: &partwise_base::Error) -> partwise_base::Error {
-    partwise_base::Error::new(error.kind(), format_args!("{place}: {error}"))
 }

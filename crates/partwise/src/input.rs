@@ -157,24 +157,3 @@ impl Sealed for Lines {
         self.0
     }
 }
-
-/// The reader's advice names the command's options. This says what stands for them in a program.
-pub(crate) fn translate_advice(error: Error) -> Error {
-    const METHODS: [(&str, &str, &str); 11] = [
-        ("pass --header", "--header", "Csv::with_header"),
-        ("with --columns", "--columns", "Csv::headless"),
-        ("--name '", "--name", "the path given to partition_by_name"),
-        ("pass -d", "-d", "Csv::delimiter"),
-        ("check -d", "-d", "Csv::delimiter"),
-        ("pass --ragged", "--ragged", "Csv::ragged"),
-        ("pass --no-quote", "--no-quote", "Csv::no_quote"),
-        ("pass --multiline", "--multiline", "Csv::multiline"),
-        ("pass --input-format", "--input-format", "Csv::format"),
-        (" --encoding", "--encoding", "Csv::encoding or Lines::encoding"),
-        ("raise --max-row-bytes", "--max-row-bytes", "Csv::max_row_bytes or Lines::max_row_bytes"),
-    ];
-    let message = error.to_string();
-    let advised = METHODS.iter().filter(|(advice, ..)| message.contains(advice));
-    let notes: String = advised.map(|(_, option, method)| format!("\n  in a program, {option} is {method}")).collect();
-    Error::new(error.kind(), message + &notes)
-}

@@ -6,18 +6,19 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::Parser;
-use partwise_engine::{CopyRows, Destination, Flow, Parts, Plan, Settings, Shape, execute};
-use partwise_format::input::{self, Layout, Origin, ReadOptions, Reader, Source};
-use partwise_launch::{BadRowArgs, RunArgs, exit_code, launch};
+use clap::{CommandFactory, FromArgMatches, Parser};
+use partwise_base::Remedy;
+use partwise_engine::{CopyRows, Destination, Files, Flow, Input, Parts, Plan, Settings, Shape, Stage, Threads, drive};
+use partwise_format::input::{Layout, Origin, Reader, Source};
+use partwise_launch::{BadRowArgs, RunArgs, exit_code, launch_rewording, report_early_failure, report_named_in};
 use partwise_store::Location;
 use partwise_store::compress::Codec;
 use partwise_store::output::{Encoder, JobEntry, Part, PartCount, Rule, Template};
 
-use crate::input::{Reading, translate_advice};
+use crate::input::Reading;
 use crate::map::MapSide;
 use crate::reduce::ReduceSide;
-use crate::{Config, Error, Report, Trial};
+use crate::{Config, Error, Report, Trial, advice};
 
 /// A job that is ready to run, any number of times. [`Job::new`] starts building one.
 ///
@@ -47,14 +48,15 @@ impl Job {
 
     /// Gives each of these named parts a file, even if no pair goes to it.
     pub fn expect_parts(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.0.plan.expected.extend(names.into_iter().map(|name| Part::named(name.as_ref())));
+        let last = self.0.stages.len() - 1;
+        self.0.stages[last].plan.expected.extend(names.into_iter().map(|name| Part::named(name.as_ref())));
         self
     }
 
     /// Names the local files besides the input that the job's code reads, such as a lookup table. They are shipped to
     /// a cluster's tasks, and an output that holds one is never replaced. Open each through [`side_file`].
     pub fn side_files(mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        self.0.plan.side_files.extend(paths.into_iter().map(Into::into));
+        self.0.side_files.extend(paths.into_iter().map(Into::into));
         self
     }
 
@@ -68,44 +70,69 @@ impl Job {
 
     /// As [`main`](Self::main), for a program that has taken out arguments of its own. The first is the program's name.
     pub fn main_with_args(&self, args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
-        match Args::try_parse_from(args.into_iter().map(Into::<OsString>::into)) {
-            Ok(Args { inputs, output, run, bad_rows }) => {
-                exit_code(self.0.check().and_then(|()| launch(&self.0, &inputs, Some(&output), &run, &bad_rows)))
-            }
+        let words: Vec<OsString> = args.into_iter().map(Into::into).collect();
+        let command = Args::command().mut_arg("named_inputs", |arg| arg.hide(self.0.inputs.len() == 1));
+        let Args { inputs, output, named_inputs, run, bad_rows } =
+            match command.try_get_matches_from(&words).and_then(|matches| Args::from_arg_matches(&matches)) {
+                Ok(args) => args,
+                Err(error) => {
+                    if error.use_stderr() {
+                        let mistake = partwise_base::Error::usage(error.to_string().trim_end());
+                        report_early_failure(report_named_in(words).as_deref(), &mistake);
+                    }
+                    _ = error.print();
+                    return ExitCode::from(error.exit_code() as u8);
+                }
+            };
+        exit_code(match self.0.job(Files::new(inputs), &named_inputs, |paths| Files::new(paths.to_vec())) {
+            Ok(job) => launch_rewording(&job, Some(&output), &run, &bad_rows, advice::for_program),
             Err(error) => {
-                _ = error.print();
-                ExitCode::from(error.exit_code() as u8)
+                let error = advice::for_program(error);
+                report_early_failure(run.report.as_deref(), &error);
+                Err(error)
             }
-        }
+        })
     }
 
     /// Runs the job on this machine. It prints nothing and handles no signal, and several jobs may run at once.
     ///
     /// A panic in the job's code becomes an error, after the process's panic hook has seen it.
     pub fn run(&self, config: &Config) -> Result<Report, Error> {
-        let run = || {
-            self.0.check()?;
-            let (settings, output) = (config.checked()?, Destination::Path(Location::parse(&config.output)?));
-            let report = execute(&self.0, input::list(&config.inputs)?, output, &settings)?;
-            Ok(Report::new(report, settings.watch.take_notes()))
-        };
-        run().map_err(Error)
+        self.run_with(config).map_err(|error| Error(advice::for_caller(error)))
     }
 
     /// Runs the job on `input`, the contents of one file, and returns its parts as text. This is for unit tests: it
     /// uses the same engine, on the calling thread, and writes no output.
     pub fn try_on(&self, input: impl AsRef<[u8]>) -> Result<Trial, Error> {
-        let run = || {
-            self.0.check()?;
-            let (source, settings) =
-                (Source::new("input", Origin::Memory(input.as_ref().into())), Settings::new(1, 1 << 30));
-            let mut report = execute(&self.0, vec![source], Destination::Memory, &settings)?;
-            let paths = self.0.names()?.assign(report.kept.iter().map(|(part, _)| part), BTreeMap::new());
-            let file = |(part, text): (Part, Vec<u8>)| (paths[&part].clone(), String::from_utf8_lossy(&text).into());
-            let files = report.kept.drain(..).map(file).collect();
-            Ok(Trial { files, report: Report::new(report, settings.watch.take_notes()) })
+        self.try_on_inputs(input, &[])
+    }
+
+    /// The same, with the name and the contents of each input that [`and_map`](crate::builder::Pairs::and_map) added.
+    pub fn try_on_inputs(&self, input: impl AsRef<[u8]>, named: &[(&str, &str)]) -> Result<Trial, Error> {
+        self.trial(input.as_ref(), named).map_err(|error| Error(advice::for_caller(error)))
+    }
+
+    fn run_with(&self, config: &Config) -> partwise_base::Result<Report> {
+        let files = |paths: &[PathBuf]| Files::new(paths.to_vec());
+        let job = self.0.job(files(&config.inputs), &config.named_inputs, files)?;
+        let (settings, output) = (config.checked()?, Destination::Path(Location::parse(&config.output)?));
+        let report = drive(&job, &Threads, output, &settings)?;
+        Ok(Report::new(report, settings.watch.take_notes()))
+    }
+
+    fn trial(&self, input: &[u8], named: &[(&str, &str)]) -> partwise_base::Result<Trial> {
+        let source = |name: &str, text: &[u8]| Source::new(name, Origin::Memory(text.into()));
+        let named: Vec<_> =
+            named.iter().map(|&(name, text)| (name.to_owned(), source(name, text.as_bytes()))).collect();
+        let files = |sources: &[Source]| {
+            Files::of(sources.iter().enumerate().map(|(number, source)| Source { number, ..source.clone() }).collect())
         };
-        run().map_err(Error)
+        let (job, settings) = (self.0.job(files(&[source("input", input)]), &named, files)?, Settings::new(1, 1 << 30));
+        let mut report = drive(&job, &Threads, Destination::Memory, &settings)?;
+        let paths = self.0.names()?.assign(report.kept.iter().map(|(part, _)| part), BTreeMap::new());
+        let file = |(part, text): (Part, Vec<u8>)| (paths[&part].clone(), String::from_utf8_lossy(&text).into());
+        let files = report.kept.drain(..).map(file).collect();
+        Ok(Trial { files, report: Report::new(report, settings.watch.take_notes()) })
     }
 }
 
@@ -128,62 +155,103 @@ struct Args {
     inputs: Vec<PathBuf>,
     /// The folder for the parts
     output: PathBuf,
+    /// A file, folder or glob for the job's further input of that name; may be repeated
+    #[arg(long = "input", value_name = "NAME=PATH", value_parser = parse_named_input)]
+    named_inputs: Vec<(String, PathBuf)>,
     #[command(flatten)]
     run: RunArgs,
     #[command(flatten)]
     bad_rows: BadRowArgs,
 }
 
-/// A job as the engine sees it.
+fn parse_named_input(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, path) = text.split_once('=').ok_or("write it as NAME=PATH")?;
+    Ok((name.into(), path.into()))
+}
+
+/// A job without the types of its pairs.
 pub(crate) struct Definition {
-    pub reading: Reading,
-    pub plan: Plan,
+    pub inputs: Vec<NamedInput>,
+    /// One for each job of a chain. The fields below are the last one's.
+    pub stages: Vec<StageDefinition>,
+    pub side_files: Vec<PathBuf>,
     /// What chooses the parts, in words. An update must have the same.
     pub rule: Rule,
     /// The path of a named part.
     pub template: Option<String>,
     pub codec: Option<Codec>,
+}
+
+pub(crate) struct NamedInput {
+    /// The first input has none.
+    pub name: Option<String>,
+    pub reading: Reading,
+}
+
+pub(crate) struct StageDefinition {
+    pub plan: Plan,
     pub map: Box<dyn MapSide>,
     /// `None` for a map-only job.
     pub reduce: Option<Box<dyn ReduceSide>>,
 }
 
 impl Definition {
+    /// The job as the engine sees it. `named` has what was given for the further inputs, and `files` makes an input's
+    /// files of that.
+    pub fn job<T: Clone>(
+        &self,
+        first: Files,
+        named: &[(String, T)],
+        files: impl Fn(&[T]) -> Files,
+    ) -> partwise_base::Result<partwise_engine::Job<'_>> {
+        self.check()?;
+        let is_known = |name: &String| self.inputs.iter().any(|input| input.name.as_ref() == Some(name));
+        if let Some((name, _)) = named.iter().find(|(name, _)| !is_known(name)) {
+            return Err(partwise_base::Error::usage(format_args!("the job has no input called '{name}'")));
+        }
+        let mut inputs = vec![Input::counted(first.into(), self.inputs[0].reading.options.clone())];
+        for NamedInput { name, reading } in &self.inputs[1..] {
+            let name = name.as_deref().unwrap_or_default();
+            let given: Vec<_> = named.iter().filter(|(own, _)| own == name).map(|(_, given)| given.clone()).collect();
+            if given.is_empty() {
+                let advice = format!("name them with Config::input, or pass --input {name}=PATH to a program");
+                let error = partwise_base::Error::usage(format_args!("the job's input '{name}' has no files"));
+                return Err(error.advising(Remedy::other(advice)));
+            }
+            inputs.push(Input::counted(files(&given).into(), reading.options.clone()));
+        }
+        let stages = self.stages.iter().map(|stage| Box::new(TypedStage { job: self, stage }) as _).collect();
+        Ok(partwise_engine::Job { inputs, stages, side_files: self.side_files.clone() })
+    }
+
     /// Finds what the builder's types cannot rule out.
     fn check(&self) -> partwise_base::Result {
-        let Plan { parts, flow, expected, .. } = &self.plan;
-        let problem = match (parts, flow) {
-            _ if parts.count() == Some(0) => "a job needs at least one part; for no reducers, call map_only",
-            (Parts::Ranges(_), Flow::Copy) => "a map-only job does not sort, so it cannot be partitioned by range",
-            _ if *parts != Parts::Named && !expected.is_empty() => "expect_parts needs partition_by_name",
-            _ => {
-                return self
-                    .reading
-                    .mistake
-                    .clone()
-                    .map_or_else(|| self.names().map(drop).map_err(translate_advice), Err);
-            }
-        };
-        Err(partwise_base::Error::usage(problem))
+        for Plan { parts, flow, expected, .. } in self.stages.iter().map(|stage| &stage.plan) {
+            let problem = match (parts, flow) {
+                _ if parts.count() == Some(0) => "a job needs at least one part; for no reducers, call map_only",
+                (Parts::Ranges(_), Flow::Copy) => "a map-only job does not sort, so it cannot be partitioned by range",
+                _ if *parts != Parts::Named && !expected.is_empty() => "expect_parts needs partition_by_name",
+                _ => continue,
+            };
+            return Err(partwise_base::Error::usage(problem));
+        }
+        match self.inputs.iter().find_map(|input| input.reading.mistake.clone()) {
+            Some(mistake) => Err(mistake),
+            None => self.names().map(drop),
+        }
+    }
+
+    fn last(&self) -> &StageDefinition {
+        &self.stages[self.stages.len() - 1]
     }
 
     fn names(&self) -> partwise_base::Result<Template> {
-        let numbered = if self.reduce.is_some() { "part-r-{part}" } else { "part-m-{part}" };
+        let numbered = if self.last().reduce.is_some() { "part-r-{part}" } else { "part-m-{part}" };
         let name = self.template.as_deref().unwrap_or(numbered);
         match self.codec.map(|codec| format!(".{}", codec.extension())) {
             Some(suffix) if !name.ends_with(&suffix) => Template::new(&format!("{name}{suffix}")),
             _ => Template::new(name),
         }
-    }
-}
-
-impl partwise_engine::Job for Definition {
-    fn plan(&self) -> &Plan {
-        &self.plan
-    }
-
-    fn read_options(&self) -> &ReadOptions {
-        &self.reading.options
     }
 
     fn shape(&self, first: Option<(&Source, &Layout)>) -> partwise_base::Result<Shape> {
@@ -195,7 +263,7 @@ impl partwise_engine::Job for Definition {
         Ok(Shape {
             job: JobEntry {
                 rule: Some(self.rule.clone()),
-                parts: Some(PartCount::new(self.plan.parts.count())),
+                parts: Some(PartCount::new(self.last().plan.parts.count())),
                 name: Some(names.as_str().into()),
                 ..JobEntry::new("library")
             },
@@ -204,20 +272,34 @@ impl partwise_engine::Job for Definition {
             ..Shape::default()
         })
     }
+}
 
-    fn mapper<'a>(&'a self, reader: &'a Reader) -> Box<dyn partwise_engine::Mapper + 'a> {
-        self.map.task(reader)
+struct TypedStage<'a> {
+    job: &'a Definition,
+    stage: &'a StageDefinition,
+}
+
+impl Stage for TypedStage<'_> {
+    fn plan(&self) -> &Plan {
+        &self.stage.plan
+    }
+
+    fn mapper<'a>(&'a self, feed: usize, reader: &'a Reader) -> Box<dyn partwise_engine::Mapper + 'a> {
+        self.stage.map.task(feed, reader)
     }
 
     fn reducer(&self) -> Box<dyn partwise_engine::Reducer + '_> {
-        self.reduce.as_ref().map_or_else(|| Box::new(CopyRows { top: None }) as _, |reduce| reduce.task())
+        match &self.stage.reduce {
+            Some(reduce) => reduce.task(),
+            None => Box::new(CopyRows { top: None }),
+        }
+    }
+
+    fn shape(&self, first: Option<(&Source, &Layout)>) -> partwise_base::Result<Shape> {
+        self.job.shape(first)
     }
 
     fn describe_key(&self, key: &[u8]) -> String {
-        self.map.describe_key(key)
-    }
-
-    fn explain(&self, error: partwise_base::Error) -> partwise_base::Error {
-        translate_advice(error)
+        self.stage.map.describe_key(key)
     }
 }

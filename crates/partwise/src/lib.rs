@@ -33,11 +33,13 @@
 //! The features `hdfs` and `s3` add those addresses, and `parquet` and `xlsx` add those input formats.
 
 // A module imports only those to its left:
-// `error < key, value, parse, input < row, route < emit, output < combine < sink < map, reduce < closure, job < builder`.
+// `error < key, value, parse, input < row, route < emit, output < combine < sink < map, reduce, chain < closure, job < builder`.
 
 #![deny(missing_docs)]
 
+mod advice;
 pub mod builder;
+mod chain;
 mod closure;
 mod combine;
 mod config;
@@ -58,6 +60,7 @@ mod row;
 mod sink;
 mod value;
 
+pub use chain::Next;
 pub use combine::Combiner;
 pub use config::Config;
 pub use emit::Emit;

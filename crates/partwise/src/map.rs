@@ -1,14 +1,17 @@
 //! Drives a mapper over blocks, a batch of pairs at a time, and ties each failure to its row.
 
-use partwise_base::{Error, ErrorKind, quoted};
+use std::sync::OnceLock;
+
+use partwise_base::{Error, ErrorKind};
 use partwise_engine::{BATCH, Collector};
 use partwise_format::input::{BadRow, Block, Reader};
 
-use crate::error::{Boxed, at, from_user, guard};
+use crate::chain::Routing;
+use crate::error::{Boxed, from_user, guard};
 use crate::route::Route;
 use crate::row::Rows;
 use crate::sink::{Place, Sink};
-use crate::{Emit, Key, Result, Row};
+use crate::{Emit, Key, Result, Row, Value};
 
 /// Turns rows into pairs, as Hadoop's `Mapper` does.
 ///
@@ -71,22 +74,35 @@ fn reason(error: Option<Boxed>, refusal: Option<String>) -> Result<String> {
 pub(crate) type NewMapper<K, V> = dyn Fn() -> Box<dyn MapRows<K, V>> + Send + Sync;
 pub(crate) type NewSink<V> = dyn Fn() -> Box<dyn Sink<V>> + Send + Sync;
 
+/// Where some of a job's pairs come from.
+pub(crate) enum Producer<K: Key, V> {
+    Mapper(Box<NewMapper<K, V>>),
+    EarlierJob,
+}
+
 /// A job's side of the map, with the types of its pairs.
 pub(crate) struct Mapping<K: Key, V> {
-    pub mapper: Box<NewMapper<K, V>>,
+    /// One for each feed.
+    pub producers: Vec<Producer<K, V>>,
     pub route: Route<K, V>,
     pub sink: Box<NewSink<V>>,
 }
 
 /// The same, without them.
 pub(crate) trait MapSide: Send + Sync {
-    fn task<'a>(&'a self, reader: &'a Reader) -> Box<dyn partwise_engine::Mapper + 'a>;
+    fn task<'a>(&'a self, feed: usize, reader: &'a Reader) -> Box<dyn partwise_engine::Mapper + 'a>;
     fn describe_key(&self, key: &[u8]) -> String;
 }
 
-impl<K: Key, V: 'static> MapSide for Mapping<K, V> {
-    fn task<'a>(&'a self, reader: &'a Reader) -> Box<dyn partwise_engine::Mapper + 'a> {
-        Box::new(Task { mapping: self, reader, work: None })
+impl<K: Key, V: Value> MapSide for Mapping<K, V> {
+    fn task<'a>(&'a self, feed: usize, reader: &'a Reader) -> Box<dyn partwise_engine::Mapper + 'a> {
+        match &self.producers[feed] {
+            Producer::Mapper(new_mapper) => {
+                let lines_before = OnceLock::new();
+                Box::new(MapTask { mapping: self, new_mapper: &**new_mapper, reader, lines_before, work: None })
+            }
+            Producer::EarlierJob => Box::new(Routing::new(self)),
+        }
     }
 
     fn describe_key(&self, key: &[u8]) -> String {
@@ -94,30 +110,33 @@ impl<K: Key, V: 'static> MapSide for Mapping<K, V> {
     }
 }
 
-/// One thread's share of the map.
-struct Task<'a, K: Key, V> {
+/// One thread's share of the map of an input.
+struct MapTask<'a, K: Key, V> {
     mapping: &'a Mapping<K, V>,
+    new_mapper: &'a NewMapper<K, V>,
     reader: &'a Reader,
+    lines_before: OnceLock<u64>,
     /// Begun at the first block. A failure may leave it half changed, so it is dropped then, and begun afresh should
     /// the engine go on to look for a failure in an earlier file.
-    work: Option<Work<K, V>>,
+    work: Option<MapWork<K, V>>,
 }
 
-struct Work<K: Key, V> {
+struct MapWork<K: Key, V> {
     mapper: Box<dyn MapRows<K, V>>,
-    emit: Emit<K, V>,
-    sink: Box<dyn Sink<V>>,
+    outlet: Outlet<K, V>,
 }
 
 /// An error, with the index in the block of the row that caused it, if one did.
-type Failure = (Error, Option<u32>);
+type RowFailure = (Error, Option<u32>);
 
-impl<K: Key, V: 'static> partwise_engine::Mapper for Task<'_, K, V> {
+impl<K: Key, V: 'static> partwise_engine::Mapper for MapTask<'_, K, V> {
     fn map(&mut self, block: &mut Block, out: &mut Collector) -> partwise_base::Result {
-        let begin = || guard(|| Work::begin(self.mapping)).map_err(|error| at("in the mapper's setup", &error));
-        let mut work = self.work.take().map_or_else(begin, Ok)?;
+        let mut work = match self.work.take() {
+            Some(work) => work,
+            None => guard(|| self.begin()).map_err(|error| error.within("in the mapper's setup"))?,
+        };
         let mut bad = std::mem::take(&mut block.bad);
-        let mapped = work.map(&Rows::new(block, self.reader, &mut String::new()), &mut bad, out);
+        let mapped = work.map(&Rows::new(block, self.reader, &self.lines_before, &mut String::new()), &mut bad, out);
         block.bad = bad;
         match mapped {
             Ok(()) => self.work = Some(work),
@@ -126,8 +145,10 @@ impl<K: Key, V: 'static> partwise_engine::Mapper for Task<'_, K, V> {
                 let row = block.rows[row as usize];
                 // The job reports whichever comes first in the input.
                 block.bad.retain(|bad| bad.row.span().start < row.span().start);
-                let (place, text) = (self.reader.place(block.source, block.line(row)), quoted(block.text(row)));
-                return Err(Error::new(error.kind(), format_args!("{place}: {error}\n  row: {text}")));
+                let line = self.reader.whole_line(block.source, block.line(row));
+                return Err(error
+                    .at_line(&self.reader.sources()[block.source].name, line)
+                    .showing_row(block.text(row)));
             }
         }
         Ok(())
@@ -135,35 +156,51 @@ impl<K: Key, V: 'static> partwise_engine::Mapper for Task<'_, K, V> {
 
     fn finish(&mut self, out: &mut Collector) -> partwise_base::Result {
         let Some(mut work) = self.work.take() else { return Ok(()) };
-        work.clean_up(out).map_err(|error| at("in the mapper's cleanup", &error))?;
-        out.counters.add(&work.emit.counters);
-        guard(|| work.sink.finish(out))
+        work.clean_up(out).map_err(|error| error.within("in the mapper's cleanup"))?;
+        work.outlet.finish(out)
     }
 }
 
-impl<K: Key, V: 'static> Work<K, V> {
-    fn begin(mapping: &Mapping<K, V>) -> Result<Self> {
-        let mut mapper = (mapping.mapper)();
+impl<K: Key, V: 'static> MapTask<'_, K, V> {
+    fn begin(&self) -> Result<MapWork<K, V>> {
+        let mut mapper = (self.new_mapper)();
         mapper.setup()?;
-        Ok(Self { mapper, emit: Emit::new(mapping.route.clone()), sink: (mapping.sink)() })
+        Ok(MapWork { mapper, outlet: Outlet::new(self.mapping) })
     }
+}
 
-    fn map(&mut self, rows: &Rows, bad: &mut Vec<BadRow>, out: &mut Collector) -> Result<(), Failure> {
-        self.emit.row = 0;
-        while (self.emit.row as usize) < rows.block.rows.len() {
-            guard(|| self.mapper.map_rows(rows, &mut self.emit, bad)).map_err(|error| (error, Some(self.emit.row)))?;
-            self.flush(Some(rows.block), out)?;
+impl<K: Key, V: 'static> MapWork<K, V> {
+    fn map(&mut self, rows: &Rows, bad: &mut Vec<BadRow>, out: &mut Collector) -> Result<(), RowFailure> {
+        let Self { mapper, outlet } = self;
+        outlet.emit.row = 0;
+        while (outlet.emit.row as usize) < rows.block.rows.len() {
+            guard(|| mapper.map_rows(rows, &mut outlet.emit, bad)).map_err(|error| (error, Some(outlet.emit.row)))?;
+            outlet.flush(Some(rows.block), out)?;
         }
         Ok(())
     }
 
     fn clean_up(&mut self, out: &mut Collector) -> partwise_base::Result {
-        guard(|| self.mapper.cleanup(&mut self.emit))?;
-        self.emit.refusal.take().map_or(Ok(()), |reason| Err(Error::failed(reason)))?;
-        self.flush(None, out).map_err(|(error, _)| error)
+        guard(|| self.mapper.cleanup(&mut self.outlet.emit))?;
+        if let Some(reason) = self.outlet.emit.refusal.take() {
+            return Err(Error::failed(reason));
+        }
+        self.outlet.flush(None, out).map_err(|(error, _)| error)
+    }
+}
+
+/// The way from a thread's emitted pairs to the engine.
+pub(crate) struct Outlet<K: Key, V> {
+    pub emit: Emit<K, V>,
+    sink: Box<dyn Sink<V>>,
+}
+
+impl<K: Key, V: 'static> Outlet<K, V> {
+    pub fn new(mapping: &Mapping<K, V>) -> Self {
+        Self { emit: Emit::new(mapping.route.clone()), sink: (mapping.sink)() }
     }
 
-    fn flush(&mut self, block: Option<&Block>, out: &mut Collector) -> Result<(), Failure> {
+    pub fn flush(&mut self, block: Option<&Block>, out: &mut Collector) -> Result<(), RowFailure> {
         let (batch, mut place) = (&mut self.emit.batch, Place { block, pair: None });
         if out.is_tallying() {
             batch.keys.iter().for_each(|key| out.tally(key));
@@ -174,5 +211,10 @@ impl<K: Key, V: 'static> Work<K, V> {
             batch.truncate(0);
         }
         Ok(())
+    }
+
+    pub fn finish(mut self, out: &mut Collector) -> partwise_base::Result {
+        out.counters.add(&self.emit.counters);
+        guard(|| self.sink.finish(out))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
-use partwise_engine::{Destination, MaxBad, Settings, execute};
+use partwise_engine::{Destination, Files, MaxBad, Settings, Threads, drive};
 use partwise_format::input::{Origin, Source};
 use partwise_store::Location;
 use proptest::prelude::*;
@@ -243,7 +243,7 @@ proptest! {
         let (output, max_bad) = (folder.path().join("out"), Some(MaxBad::Percent(100.0)));
         let settings = Settings { chunk_bytes, max_bad, sync: false, ..Settings::new(threads, memory) };
         let destination = Destination::Path(Location::local(&output));
-        let report = execute(&case.job().0, case.write_sources(folder.path()), destination, &settings)?;
+        let report = drive(&case.job().0.job(Files::of(case.write_sources(folder.path())), &[], |none| Files::of(none.to_vec()))?, &Threads, destination, &settings)?;
 
         let read = |path: &str| std::fs::read_to_string(output.join(path)).unwrap();
         let mut parts: Vec<_> = report.files.iter().map(|file| read(&file.path)).collect();

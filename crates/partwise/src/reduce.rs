@@ -5,10 +5,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use partwise_base::{Error, ErrorKind, quoted};
-use partwise_engine::{Merge, Parts, RowWriter};
+use partwise_engine::{Merge, Pair, Parts, RowWriter};
 
 use crate::combine::Fold;
-use crate::error::{at, guard};
+use crate::error::guard;
 use crate::{Key, Output, Part, Result, Value, key, value};
 
 /// Turns each group into lines, as Hadoop's `Reducer` does.
@@ -45,6 +45,17 @@ impl<V> Iterator for Values<'_, V> {
     }
 }
 
+impl<V: 'static> Values<'_, V> {
+    #[inline]
+    pub(crate) fn total(mut self, combiner: &dyn Fold<V>) -> Result<Option<V>> {
+        let Some(mut total) = self.next() else { return Ok(None) };
+        for value in self {
+            combiner.combine(&mut total, value)?;
+        }
+        Ok(Some(total))
+    }
+}
+
 /// A reducer behind a combiner. It gets one total, however many runs the group was in.
 pub(crate) struct Combined<V, R> {
     pub combiner: Arc<dyn Fold<V>>,
@@ -57,9 +68,8 @@ impl<K: Key, V: 'static, R: Reducer<K, V>> Reducer<K, V> for Combined<V, R> {
     }
 
     #[inline]
-    fn reduce(&mut self, key: K::Ref<'_>, mut values: Values<V>, out: &mut Output) -> Result {
-        let Some(mut total) = values.next() else { return Ok(()) };
-        values.try_for_each(|value| self.combiner.combine(&mut total, value))?;
+    fn reduce(&mut self, key: K::Ref<'_>, values: Values<V>, out: &mut Output) -> Result {
+        let Some(total) = values.total(&*self.combiner)? else { return Ok(()) };
         self.reducer.reduce(key, Values(&mut std::iter::once(total)), out)
     }
 
@@ -74,11 +84,56 @@ impl<V, R: Clone> Clone for Combined<V, R> {
     }
 }
 
+/// How a stored pair becomes one of a group's values.
+pub(crate) trait Unpack: Default + 'static {
+    type Value;
+    fn unpack(&mut self, pair: Pair) -> partwise_base::Result<Self::Value>;
+}
+
+/// The value as it was emitted.
+pub(crate) struct ValueOnly<V>(PhantomData<V>);
+
+/// The part of the key that its group does not share, and then the value.
+pub(crate) struct WithRestOfKey<S, V>(Vec<u8>, PhantomData<(S, V)>);
+
+impl<V> Default for ValueOnly<V> {
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<S, V> Default for WithRestOfKey<S, V> {
+    fn default() -> Self {
+        Self(Vec::new(), PhantomData)
+    }
+}
+
+impl<V: Value> Unpack for ValueOnly<V> {
+    type Value = V;
+
+    #[inline(always)]
+    fn unpack(&mut self, pair: Pair) -> partwise_base::Result<V> {
+        value::decode(pair.value)
+    }
+}
+
+impl<S: Key, V: Value> Unpack for WithRestOfKey<S, V> {
+    type Value = (S, V);
+
+    #[inline]
+    fn unpack(&mut self, pair: Pair) -> partwise_base::Result<(S, V)> {
+        let mut rest = S::default();
+        pair.key[pair.group_len..].clone_into(&mut self.0);
+        rest.take(&mut self.0);
+        Ok((rest, value::decode(pair.value)?))
+    }
+}
+
 /// A job's side of the reduce. Every thread borrows it.
-pub(crate) struct Reducing<K, V, R> {
+pub(crate) struct Reducing<K, U, R> {
     pub reducer: R,
     pub parts: Parts,
-    pub types: PhantomData<fn(K, V)>,
+    pub types: PhantomData<fn(K, U)>,
 }
 
 /// The same, without its types.
@@ -86,13 +141,16 @@ pub(crate) trait ReduceSide: Send + Sync {
     fn task(&self) -> Box<dyn partwise_engine::Reducer + '_>;
 }
 
-impl<K: Key, V: Value, R: Reducer<K, V> + Clone> ReduceSide for Reducing<K, V, R> {
+/// A group's values and the job's code both use the writer, in turn.
+pub(crate) type SharedRows<'a, 'w> = RefCell<&'a mut RowWriter<'w>>;
+
+impl<K: Key, U: Unpack, R: Reducer<K, U::Value> + Clone> ReduceSide for Reducing<K, U, R> {
     fn task(&self) -> Box<dyn partwise_engine::Reducer + '_> {
         Box::new(self)
     }
 }
 
-impl<K: Key, V: Value, R: Reducer<K, V> + Clone> partwise_engine::Reducer for &Reducing<K, V, R> {
+impl<K: Key, U: Unpack, R: Reducer<K, U::Value> + Clone> partwise_engine::Reducer for &Reducing<K, U, R> {
     fn reduce(
         &mut self,
         part: &partwise_store::output::Part,
@@ -104,26 +162,18 @@ impl<K: Key, V: Value, R: Reducer<K, V> + Clone> partwise_engine::Reducer for &R
             rows.borrow_mut().push(text.as_bytes(), memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64)
         };
         let mut out = Output::new(Some(&drain));
-        let mut group =
-            Group { pairs, rows: &rows, key: Vec::new(), has_next: false, read: 0, failure: None, values: PhantomData };
-        let name = |step: &str, error: Error| match error.kind() {
-            ErrorKind::Failed => at(format_args!("part {}, {step}", quoted_if_named(&part)), &error),
-            _ => error,
-        };
-
         let set_up = guard(|| {
             let mut reducer = self.reducer.clone();
             reducer.setup(&part, &mut out)?;
             out.end_call()?;
             Ok(reducer)
         });
-        let mut reducer = set_up.map_err(|error| name("in the reducer's setup", error))?;
-        guard(|| self.reduce_groups(&mut reducer, &mut group, &mut out)).map_err(|error| {
-            // If the values were cut short, that is the cause of whatever the reducer made of it.
-            let key = key::describe::<K>(&group.key[self.parts.prefix(&group.key).len()..]);
-            name(&format!("key {}", quoted(key.as_bytes())), group.failure.take().unwrap_or(error))
+        let mut reducer = set_up.map_err(|error| in_part(&part, "in the reducer's setup", error))?;
+        each_group::<K, U>(&part, self.parts, pairs, &rows, |key, values| {
+            reducer.reduce(key, values, &mut out)?;
+            Ok(out.end_call()?)
         })?;
-        guard(|| reducer.cleanup(&mut out)).map_err(|error| name("in the reducer's cleanup", error))?;
+        guard(|| reducer.cleanup(&mut out)).map_err(|error| in_part(&part, "in the reducer's cleanup", error))?;
         out.end_call()?;
         out.drain_to(out.text.len())?;
         rows.borrow_mut().counters.add(&out.counters);
@@ -131,19 +181,40 @@ impl<K: Key, V: Value, R: Reducer<K, V> + Clone> partwise_engine::Reducer for &R
     }
 }
 
-impl<K: Key, V: Value, R: Reducer<K, V>> Reducing<K, V, R> {
-    fn reduce_groups(&self, reducer: &mut R, group: &mut Group<V>, out: &mut Output) -> Result {
+/// Calls `reduce` for each group of a part, and names the part and the key if that fails.
+#[inline]
+pub(crate) fn each_group<K: Key, U: Unpack>(
+    part: &Part,
+    parts: Parts,
+    pairs: &mut Merge,
+    rows: &SharedRows,
+    mut reduce: impl FnMut(K::Ref<'_>, Values<U::Value>) -> Result,
+) -> partwise_base::Result {
+    let mut group =
+        Group { pairs, rows, key: Vec::new(), has_next: false, read: 0, failure: None, unpack: U::default() };
+    let reduced = guard(|| {
         let mut key = K::default();
         while let Some(pair) = group.pairs.peek() {
             pair.group().clone_into(&mut group.key);
             group.has_next = true;
-            let prefix_len = self.parts.prefix(&group.key).len();
+            let prefix_len = parts.prefix(&group.key).len();
             key.take(&mut group.key[prefix_len..]);
-            reducer.reduce(key.lend(), Values(group), out)?;
+            reduce(key.lend(), Values(&mut group))?;
             group.skip_rest()?;
-            out.end_call()?;
         }
         Ok(())
+    });
+    reduced.map_err(|error| {
+        let key = key::describe::<K>(&group.key[parts.prefix(&group.key).len()..]);
+        // If the values were cut short, that is the cause of whatever the reducer made of it.
+        in_part(part, &format!("key {}", quoted(key.as_bytes())), group.failure.take().unwrap_or(error))
+    })
+}
+
+fn in_part(part: &Part, step: &str, error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Failed => error.within(format_args!("part {}, {step}", quoted_if_named(part))),
+        _ => error,
     }
 }
 
@@ -155,19 +226,19 @@ fn quoted_if_named(part: &Part) -> String {
 }
 
 /// The pairs that have one part and key.
-struct Group<'a, 'm, 'w, V> {
+struct Group<'a, 'm, 'r, 'w, U> {
     pairs: &'a mut Merge<'m>,
-    rows: &'a RefCell<&'a mut RowWriter<'w>>,
+    rows: &'a SharedRows<'r, 'w>,
     key: Vec<u8>,
     /// Whether the merge's next pair is of this group.
     has_next: bool,
     read: u32,
     /// What ended the values early. It fails the job as soon as the reducer returns.
     failure: Option<Error>,
-    values: PhantomData<V>,
+    unpack: U,
 }
 
-impl<V: Value> Group<'_, '_, '_, V> {
+impl<U> Group<'_, '_, '_, '_, U> {
     /// A reducer may read for long and write nothing, so this is where it learns of an interrupt.
     #[inline(always)]
     fn advance(&mut self) -> partwise_base::Result {
@@ -182,7 +253,9 @@ impl<V: Value> Group<'_, '_, '_, V> {
 
     #[inline]
     fn skip_rest(&mut self) -> partwise_base::Result {
-        self.failure.clone().map_or(Ok(()), Err)?;
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
         while self.has_next {
             self.advance()?;
         }
@@ -190,15 +263,15 @@ impl<V: Value> Group<'_, '_, '_, V> {
     }
 }
 
-impl<V: Value> Iterator for Group<'_, '_, '_, V> {
-    type Item = V;
+impl<U: Unpack> Iterator for Group<'_, '_, '_, '_, U> {
+    type Item = U::Value;
 
     #[inline]
-    fn next(&mut self) -> Option<V> {
+    fn next(&mut self) -> Option<U::Value> {
         if !self.has_next || self.failure.is_some() {
             return None;
         }
-        let value = value::decode(self.pairs.peek()?.value);
+        let value = self.unpack.unpack(self.pairs.peek()?);
         value.and_then(|value| self.advance().map(|()| value)).map_err(|error| self.failure = Some(error)).ok()
     }
 }

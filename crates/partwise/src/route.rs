@@ -99,6 +99,15 @@ impl<K: Key, V> Partitioner<K, V> for ByHash {
     }
 }
 
+/// The hash of a key's first field alone.
+pub(crate) struct ByHashOfFirst;
+
+impl<G: Key, S: Key, V> Partitioner<(G, S), V> for ByHashOfFirst {
+    fn partition(&self, (first, _): <(G, S) as Key>::Ref<'_>, value: &V, parts: usize) -> usize {
+        Partitioner::<G, V>::partition(&ByHash, first, value, parts)
+    }
+}
+
 /// The place, from 1, of the longest prefix that the key has; else 0.
 pub(crate) struct ByPrefix(pub Vec<String>);
 

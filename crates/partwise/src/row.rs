@@ -4,6 +4,7 @@ use std::any::type_name;
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use partwise_base::{Error, quoted};
 use partwise_format::input::{self, Block, Reader, same_name};
@@ -73,6 +74,16 @@ impl<'a> Row<'a> {
     /// The path or address of its file.
     pub fn file(&self) -> &'a str {
         &self.rows.reader.sources()[self.rows.block.source].name
+    }
+
+    /// Its first line in that file, from 1. In Parquet, its number among the file's rows.
+    ///
+    /// On a cluster, the first call in a task reads all of the file that lies before the task's split.
+    pub fn line(&self) -> u64 {
+        let Rows { block, reader, lines_before, .. } = self.rows;
+        let is_split = reader.sources()[block.source].split.is_some();
+        block.line(self.row)
+            + if is_split { *lines_before.get_or_init(|| reader.whole_line(block.source, 0)) } else { 0 }
     }
 
     #[inline(always)]
@@ -180,6 +191,8 @@ impl Sealed for &str {
 pub(crate) struct Rows<'a> {
     pub block: &'a Block,
     reader: &'a Reader,
+    /// The lines before the split, of which a cluster's task has at most one.
+    lines_before: &'a OnceLock<u64>,
     /// The block's bytes from `start` on.
     text: &'a str,
     start: usize,
@@ -187,7 +200,7 @@ pub(crate) struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     /// `scratch` is for a block whose rows are followed by bytes that do not decode.
-    pub fn new(block: &'a Block, reader: &'a Reader, scratch: &'a mut String) -> Self {
+    pub fn new(block: &'a Block, reader: &'a Reader, lines_before: &'a OnceLock<u64>, scratch: &'a mut String) -> Self {
         let start = block.rows.first().map_or(block.bytes.len(), |row| row.span().start);
         let bytes = &block.bytes[start..];
         let text = simdutf8::basic::from_utf8(bytes).unwrap_or_else(|_| {
@@ -198,7 +211,7 @@ impl<'a> Rows<'a> {
             }
             scratch
         });
-        Self { block, reader, text, start }
+        Self { block, reader, lines_before, text, start }
     }
 
     #[inline(always)]

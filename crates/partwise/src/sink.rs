@@ -37,9 +37,13 @@ impl Place<'_> {
 /// Appends a value's secondary key.
 pub(crate) type Order<V> = dyn Fn(&V, &mut Vec<u8>) + Send + Sync;
 
+type MeasureKey = dyn FnMut(&mut [u8]) -> usize;
+
 /// Extends each key with the secondary key and the row's position, so that a group's values reach the reducer in order.
 pub(crate) struct Sorting<V> {
     order: Option<Arc<Order<V>>>,
+    /// If a group shares only the start of its keys, this measures that start.
+    group_len: Option<Box<MeasureKey>>,
     key: Vec<u8>,
     value: Vec<u8>,
     is_checked: bool,
@@ -47,7 +51,13 @@ pub(crate) struct Sorting<V> {
 
 impl<V> Sorting<V> {
     pub fn new(order: Option<Arc<Order<V>>>) -> Self {
-        Self { order, key: Vec::new(), value: Vec::new(), is_checked: false }
+        Self { order, group_len: None, key: Vec::new(), value: Vec::new(), is_checked: false }
+    }
+
+    /// For keys that start with a `G`, which is all that a group shares.
+    pub fn grouped_by<G: Key>() -> Self {
+        let mut first = G::default();
+        Self { group_len: Some(Box::new(move |key| first.take(key))), ..Self::new(None) }
     }
 }
 
@@ -59,12 +69,19 @@ impl<V: Value> Sink<V> for Sorting<V> {
         for (index, (group, value)) in batch.keys.iter().zip(&batch.values).enumerate() {
             place.pair = Some(index);
             group.clone_into(&mut self.key);
-            self.order.as_ref().inspect(|order| order(value, &mut self.key));
-            self.key.extend_from_slice(&place.position(batch.rows[index]).to_be_bytes());
+            let mut group_len = group.len();
+            if let Some(measure) = &mut self.group_len {
+                let prefix_len = out.shuffle.parts.prefix(group).len();
+                group_len = prefix_len + measure(&mut self.key[prefix_len..]);
+            }
+            if let Some(order) = &self.order {
+                order(value, &mut self.key);
+            }
+            out.put_position(&mut self.key, place.position(batch.rows[index]));
             self.value.clear();
             value::encode(value, &mut self.value)?;
             place.pair = None;
-            out.push(Pair { key: &self.key, group_len: group.len(), value: &self.value })?;
+            out.push(Pair { key: &self.key, group_len, value: &self.value })?;
         }
         Ok(())
     }

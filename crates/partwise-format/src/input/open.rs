@@ -65,6 +65,9 @@ impl Source {
             Origin::Temporary { file, len } => Ok(Box::new(Sequential::new(file.clone(), 0..*len)) as Stream),
             Origin::Pipe(path) => pipe(File::open(path)),
             Origin::Stdin => pipe(io::stdin().as_fd().try_clone_to_owned().map(File::from)),
+            Origin::Peeked { head, rest } => {
+                pipe(rest.try_clone()).map(|rest| Box::new(Cursor::new(head.clone()).chain(rest)) as Stream)
+            }
             Origin::Memory(bytes) => Ok(Box::new(Cursor::new(bytes.clone())) as Stream),
         }
         .map_err(|cause| self.cannot_read(cause))

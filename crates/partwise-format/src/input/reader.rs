@@ -126,6 +126,14 @@ impl Reader {
         lock(&self.queue).begun.retain(|_, active| !active.as_ref().is_some_and(is_spent));
     }
 
+    /// Turns [`Pace::in_order`] on, before the first block has been handed out.
+    pub fn keep_order(&mut self) {
+        self.pace.in_order = true;
+        let mut queue = lock(&self.queue);
+        queue.side_by_side = 1;
+        queue.begun.values_mut().flatten().for_each(|active| active.outlasts_stop = false);
+    }
+
     pub fn sources(&self) -> &[Source] {
         &self.sources
     }
@@ -149,7 +157,8 @@ impl Reader {
         format!("{}, line {}", self.sources[source].name, self.whole_line(source, line))
     }
 
-    fn whole_line(&self, source: usize, line: u64) -> u64 {
+    /// A line of a split, counted from the start of its file. It reads all that lies before the split.
+    pub fn whole_line(&self, source: usize, line: u64) -> u64 {
         let before =
             lock(&self.before).get(&source).map(|before| Sequential::new(before.file.clone(), before.range.clone()));
         let Some(mut before) = before.map(Sequential::buffered) else { return line };

@@ -33,6 +33,11 @@ pub enum Origin {
     },
     Pipe(PathBuf),
     Stdin,
+    /// A pipe whose start has been read already.
+    Peeked {
+        head: Arc<[u8]>,
+        rest: Arc<std::fs::File>,
+    },
     Memory(Arc<[u8]>),
 }
 

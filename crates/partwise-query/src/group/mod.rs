@@ -7,14 +7,13 @@ mod scope;
 mod shards;
 mod totals;
 
-use std::collections::BTreeSet;
 use std::sync::{Mutex, Weak};
 
-use partwise_base::counters::Mark;
+use partwise_base::counters::Counters;
 use partwise_base::{Error, Result, Watch};
-use partwise_engine::{Flow, Job, Mapper, Parts, Plan, Reducer, Shape};
+use partwise_engine::{Feed, Files, Flow, Job, Mapper, Parts, Plan, Reducer, Reorder, Shape, Stage};
 use partwise_format::Format;
-use partwise_format::input::{Layout, ReadOptions, Reader, Source};
+use partwise_format::input::{Layout, Reader, Source};
 use partwise_format::table::{ColumnType, Schema, TableSpec};
 use partwise_store::output::{Encoder, JobEntry, Meaning};
 
@@ -33,6 +32,8 @@ use crate::value::{Kind, NumberStyle, key};
 
 pub struct Group {
     plan: Plan,
+    /// The second stage, if the groups are ordered by anything but their keys.
+    reorder: Option<Reorder>,
     /// Its results are the route's, the keys, and then what each fold and each list takes.
     rows: Rows,
     route: Route,
@@ -96,20 +97,26 @@ impl Group {
             (builder.program(values.iter().chain(order.results()))?, builder.numbers, scope.aggregates);
 
         let top = args.order.top.map(u64::from);
-        let mut plan = match () {
-            _ if keys.is_empty() && !route.is_routed => route.plan(Flow::ReduceWholeParts, None)?,
-            _ if top.is_some() || !order.terms.is_empty() => route.plan(Flow::Reorder, top)?,
-            _ => route.plan(Flow::Reduce, None)?,
+        let (plan, reorder) = if keys.is_empty() && !route.is_routed {
+            (route.plan(Flow::ReduceWholeParts, None)?, None)
+        } else if top.is_some() || !order.terms.is_empty() {
+            let Plan { parts, top, expected, .. } = route.plan(Flow::Reduce, top)?;
+            // Ranges are ranges of the order, which only the second stage sees.
+            let first = Plan::new(if let Parts::Ranges(_) = parts { Parts::ONE } else { parts }, Flow::Reduce);
+            (first, Some(Reorder::new(Feed::Stage(0), parts, top, expected)))
+        } else {
+            (route.plan(Flow::Reduce, None)?, None)
         };
         let taken =
             aggregates.folds.iter().map(|(_, typed)| typed).chain(aggregates.lists.iter().flat_map(List::results));
-        let rows = binder.finish(route.results.iter().chain(&keys).chain(taken), false, &mut plan)?;
+        let rows = binder.finish(route.results.iter().chain(&keys).chain(taken), false)?;
         let order_by = in_words("--order-by", &args.order.order_by)?;
         entry.meaning =
             Meaning { having: in_words("--having", args.having.as_slice())?, order_by, top, ..rows.meaning.clone() };
         let keys = keys.iter().map(Typed::kind).collect();
         Ok(Self {
             plan,
+            reorder,
             rows,
             route,
             keys,
@@ -131,7 +138,39 @@ impl Group {
     }
 
     fn is_reordered(&self) -> bool {
-        self.plan.flow == Flow::Reorder
+        self.reorder.is_some()
+    }
+
+    pub fn job(&self, files: Files) -> Job<'_> {
+        let mut stages: Vec<Box<dyn Stage>> = vec![Box::new(self)];
+        if let Some(reorder) = &self.reorder {
+            stages.push(Box::new(Ordered { group: self, reorder }));
+        }
+        self.rows.job(files, stages)
+    }
+}
+
+/// The stage that orders the groups' rows.
+struct Ordered<'a> {
+    group: &'a Group,
+    reorder: &'a Reorder,
+}
+
+impl Stage for Ordered<'_> {
+    fn plan(&self) -> &Plan {
+        self.reorder.plan()
+    }
+
+    fn mapper<'a>(&'a self, feed: usize, reader: &'a Reader) -> Box<dyn Mapper + 'a> {
+        self.reorder.mapper(feed, reader)
+    }
+
+    fn reducer(&self) -> Box<dyn Reducer + '_> {
+        self.reorder.reducer()
+    }
+
+    fn shape(&self, first: Option<(&Source, &Layout)>) -> Result<Shape> {
+        self.group.shape(first)
     }
 }
 
@@ -186,13 +225,9 @@ fn describe_style(style: Style, args: &GroupArgs) -> String {
     }
 }
 
-impl Job for Group {
+impl Stage for Group {
     fn plan(&self) -> &Plan {
         &self.plan
-    }
-
-    fn read_options(&self) -> &ReadOptions {
-        &self.rows.options
     }
 
     fn shape(&self, first: Option<(&Source, &Layout)>) -> Result<Shape> {
@@ -205,7 +240,7 @@ impl Job for Group {
         let names = self.target.names(format, format.map_or("csv", Format::name))?;
         let Some(format) = format.filter(|format| format.is_binary()) else {
             let encoder = Encoder { header, codec, is_aligned: style == Style::Aligned, ..Encoder::default() };
-            return Ok(Shape { encoder, names, table: None, job, lead });
+            return Ok(Shape { encoder, names, table: None, job, lead, ..Shape::default() });
         };
         let column_type = |kind: &Kind| match kind {
             Kind::Text => ColumnType::Text,
@@ -220,7 +255,7 @@ impl Job for Group {
         Ok(Shape { names, table: Some(table), job, ..Shape::default() })
     }
 
-    fn mapper<'a>(&'a self, _: &'a Reader) -> Box<dyn Mapper + 'a> {
+    fn mapper<'a>(&'a self, _: usize, _: &'a Reader) -> Box<dyn Mapper + 'a> {
         Box::new(map::GroupMapper::new(self))
     }
 
@@ -232,11 +267,11 @@ impl Job for Group {
         key::describe(self.keys.iter().copied(), bytes)
     }
 
-    fn explain(&self, error: Error) -> Error {
+    fn explain(&self, _: usize, error: Error) -> Error {
         self.rows.columns.explain(error)
     }
 
-    fn review(&self, marks: &BTreeSet<Mark>, watch: &Watch) {
-        self.order.review(marks, watch);
+    fn review(&self, counters: &Counters, watch: &Watch) {
+        self.order.review(&counters.marks, watch);
     }
 }

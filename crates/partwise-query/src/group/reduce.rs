@@ -2,7 +2,7 @@
 
 use partwise_base::{Error, Result, quoted};
 use partwise_engine::key::{Keys, append, same};
-use partwise_engine::{BATCH, Merge, Pair, Parts, Reducer, RowWriter};
+use partwise_engine::{BATCH, Merge, Pair, Parts, Reducer, Reorder, RowWriter};
 use partwise_store::output::Part;
 
 use super::Group;
@@ -29,6 +29,7 @@ pub struct GroupReducer<'a> {
     kept: Vec<usize>,
     text: Vec<u8>,
     order_key: Vec<u8>,
+    record: Vec<u8>,
 }
 
 /// A batch ends early once its groups hold this much text.
@@ -62,14 +63,28 @@ impl Reducer for GroupReducer<'_> {
 
 impl<'a> GroupReducer<'a> {
     pub fn new(job: &'a Group) -> Self {
-        let (groups, last, heap, passing, kept, text, order_key) = Default::default();
+        let (groups, last, heap, passing, kept, text, order_key, record) = Default::default();
         let columns = vec![Vec::new(); job.keys.len() + job.aggregates.lists.len()];
         let (having, frame) = (job.having.as_ref().map(|having| having.frame()), job.output.frame());
-        Self { job, groups, states: job.states(), columns, last, heap, passing, having, frame, kept, text, order_key }
+        Self {
+            job,
+            groups,
+            states: job.states(),
+            columns,
+            last,
+            heap,
+            passing,
+            having,
+            frame,
+            kept,
+            text,
+            order_key,
+            record,
+        }
     }
 
     fn parts(&self) -> Parts {
-        self.job.plan.map_side().0
+        self.job.plan.parts
     }
 
     #[inline(always)]
@@ -159,10 +174,13 @@ impl<'a> GroupReducer<'a> {
             job.form.write(&values, at, &self.heap, &mut self.text).map_err(|problem| self.failure(group, &problem))?;
             if job.is_reordered() {
                 let key = self.groups.get(group);
-                self.order_key.clear();
+                let (prefix, key) = key.split_at(self.parts().prefix(key).len());
+                prefix.clone_into(&mut self.order_key);
                 Order::put(&order, at, &self.heap, &mut self.order_key);
-                self.order_key.extend_from_slice(&key[self.parts().prefix(key).len()..]);
-                out.push_ordered(&self.order_key, &self.text)?;
+                self.order_key.extend_from_slice(key);
+                self.record.clear();
+                Reorder::put(&mut self.record, &self.order_key, &self.text);
+                out.push(&self.record, 1)?;
             } else {
                 out.push(&self.text, 1)?;
             }

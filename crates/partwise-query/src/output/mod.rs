@@ -89,7 +89,7 @@ impl RowOutput {
         let names = self.target.names(format, format.map_or("csv", Format::name))?;
         let Some(format) = format.filter(|format| format.is_binary()) else {
             let encoder = Encoder { header, codec, is_aligned: style == Style::Aligned, ..Encoder::default() };
-            return Ok(Shape { encoder, names, table: None, job, lead });
+            return Ok(Shape { encoder, names, table: None, job, lead, ..Shape::default() });
         };
         let columns = self.columns.iter().map(|(name, kind)| (name.clone(), column_type(*kind))).collect();
         let table = TableSpec::new(format, Schema::Computed(columns), header, codec);

@@ -2,11 +2,11 @@
 
 use std::process::Command;
 
-use partwise_base::{Error, Result};
+use partwise_base::{Error, Remedy, Result};
 use partwise_store::Location;
 use partwise_store::output::{Output, Replace, Target};
 
-use super::properties::WORK_FOLDER;
+use crate::properties::WORK_FOLDER;
 
 pub struct Work {
     pub folder: Location,
@@ -22,9 +22,8 @@ impl Work {
             None => format!("hdfs:///user/{}", user().unwrap_or_default()),
         };
         let advise = |error: Error| {
-            let message =
-                format_args!("{error}\n--on yarn keeps its files in {above}; -D {WORK_FOLDER}=hdfs://... moves them");
-            Error::new(error.kind(), message)
+            let advice = format!("--on yarn keeps its files in {above}; -D {WORK_FOLDER}=hdfs://... moves them");
+            error.advising(Remedy::other(advice))
         };
         // Hadoop reads this address as a URI, as a list and as a glob.
         if !above.starts_with("hdfs://")
@@ -32,8 +31,7 @@ impl Work {
         {
             return Err(advise(Error::usage("the work folder needs an hdfs:// address of letters, digits and `._-@`")));
         }
-        let location = Location::parse(&above)
-            .map_err(|error| Error::new(error.kind(), format_args!("--on yarn needs HDFS, but {error}")))?;
+        let location = Location::parse(&above).map_err(|error| error.within("--on yarn needs HDFS"))?;
         Self::inside(&location).map_err(advise)
     }
 
@@ -49,23 +47,37 @@ impl Work {
         Ok(Self { folder, _staging: staging })
     }
 
-    /// The copy of the source with this number.
+    /// The place for the upload with this number.
     pub fn input(&self, number: usize) -> Location {
         self.folder.join(format!("input-{number}"))
     }
 
+    pub fn stage(&self, number: usize) -> StageFolder {
+        StageFolder(self.folder.join(format!("stage-{number}")))
+    }
+}
+
+/// The files of one stage's application.
+pub struct StageFolder(pub Location);
+
+impl StageFolder {
     /// Hadoop's input: a line for each map task.
     pub fn assignments(&self) -> Location {
-        self.folder.join("assignments")
+        self.0.join("assignments")
     }
 
     /// Hadoop's output.
     pub fn receipts(&self) -> Location {
-        self.folder.join("receipts")
+        self.0.join("receipts")
     }
 
     pub fn failures(&self) -> Location {
-        self.folder.join("failures")
+        self.0.join("failures")
+    }
+
+    /// The stage's records, or parts whose output the tasks cannot reach.
+    pub fn parts(&self) -> Location {
+        self.0.join("parts")
     }
 }
 

@@ -14,10 +14,10 @@ use partwise_base::{Error, Result, Watch};
 use partwise_store::Location;
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::bundle::SCRIPT;
-use super::order::{Failure, Order, read_json};
-use super::properties::Properties;
-use super::work::Work;
+use crate::bundle::SCRIPT;
+use crate::order::{FailedAttempt, Order, read_json};
+use crate::properties::Properties;
+use crate::work::StageFolder;
 
 pub struct Mapred<'a> {
     program: PathBuf,
@@ -36,7 +36,7 @@ impl<'a> Mapred<'a> {
     }
 
     /// Returns when every task has succeeded, or when the application has ended without.
-    pub fn run(&self, order: &Order, bundle: &[Location], work: &Work, watch: &Watch) -> Result {
+    pub fn run(&self, order: &Order, bundle: &[Location], work: &StageFolder, watch: &Watch) -> Result {
         watch.begin("submitting", None);
         let cannot_run = |cause| Error::io("run", self.program.display(), cause);
         let (mut child, lines) = spawn(self.streaming(order, bundle, work)).map_err(cannot_run)?;
@@ -61,7 +61,7 @@ impl<'a> Mapred<'a> {
         Err(failures.cause().unwrap_or_else(|| log.error()))
     }
 
-    fn streaming(&self, order: &Order, bundle: &[Location], work: &Work) -> Command {
+    fn streaming(&self, order: &Order, bundle: &[Location], work: &StageFolder) -> Command {
         let files: Vec<_> = bundle.iter().map(Location::to_string).collect();
         let task = format!("/bin/sh {SCRIPT}");
         let mut command = self.command("streaming");
@@ -126,8 +126,8 @@ fn follow(lines: &Receiver<String>, log: &mut Log, failures: &mut Failures, watc
         watch.check()?;
         if looked.elapsed() > LOOK_FOR_FAILURES {
             failures.look(watch);
-            if let Some(failure) = failures.seen.values().find(|failure| !failure.may_pass) {
-                return Err(failure.error());
+            if let Some(failure) = failures.seen.values().find(|failure| !failure.may_pass()) {
+                return Err(failure.error.clone());
             }
             looked = Instant::now();
         }
@@ -137,7 +137,7 @@ fn follow(lines: &Receiver<String>, log: &mut Log, failures: &mut Failures, watc
 /// What failed attempts have left, by attempt.
 struct Failures {
     folder: Location,
-    seen: BTreeMap<OsString, Failure>,
+    seen: BTreeMap<OsString, FailedAttempt>,
 }
 
 impl Failures {
@@ -145,10 +145,10 @@ impl Failures {
     fn look(&mut self, watch: &Watch) {
         for (attempt, _) in self.folder.list().unwrap_or_default() {
             if !self.seen.contains_key(&attempt)
-                && let Ok(failure) = read_json::<Failure>(&self.folder.join(&attempt))
+                && let Ok(failure) = read_json::<FailedAttempt>(&self.folder.join(&attempt))
             {
-                if failure.may_pass {
-                    watch.note(format!("{}: {}", attempt.display(), failure.error()));
+                if failure.may_pass() {
+                    watch.note(format!("{}: {}", attempt.display(), failure.error));
                 }
                 self.seen.insert(attempt, failure);
             }
@@ -157,7 +157,8 @@ impl Failures {
 
     /// Of those that no retry can mend, the first in input order. The others may have been mended, and were noted.
     fn cause(&self) -> Option<Error> {
-        self.seen.values().filter(|failure| !failure.may_pass).min_by_key(|failure| failure.task).map(Failure::error)
+        let lasting = self.seen.values().filter(|failure| !failure.may_pass());
+        lasting.min_by_key(|failure| failure.task).map(|failure| failure.error.clone())
     }
 }
 
@@ -194,7 +195,7 @@ impl Log {
         } else if let Some((map, reduce)) = after(":  map ").and_then(percentages) {
             // Hadoop calls a failed job complete too.
             if reduce < 100 {
-                show_progress(map, reduce, watch);
+                show_progress(self.job.as_deref().unwrap_or_default(), map, reduce, watch);
             }
         } else if let Some(attempt) = after("Task Id : ").and_then(|rest| rest.strip_suffix(", Status : FAILED")) {
             self.failed = Some(attempt.into());
@@ -237,11 +238,11 @@ fn percentages(text: &str) -> Option<(u64, u64)> {
 }
 
 /// A terminal gets a bar. A log gets lines, since a cluster's job may run for hours.
-fn show_progress(map: u64, reduce: u64, watch: &Watch) {
+fn show_progress(job: &str, map: u64, reduce: u64, watch: &Watch) {
     let (stage, done) = if map < 100 { ("mapping", map) } else { ("reducing", reduce) };
     watch.begin(stage, Some(100));
     watch.advance(done);
     if !io::stderr().is_terminal() {
-        watch.note(format!("map {map}%, reduce {reduce}%"));
+        watch.note(format!("{}: map {map}%, reduce {reduce}%", application(job)));
     }
 }

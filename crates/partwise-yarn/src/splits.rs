@@ -3,24 +3,29 @@
 use partwise_base::{Error, Result};
 use partwise_format::input::Source;
 
-use super::order::{Assignment, Input};
+use crate::order::SharedSource;
 
 /// Opening a file costs a task about as much as reading this share of a split, so no task gets more files than this.
 const MOST_FILES: u64 = 1000;
 
 /// Cuts large files into even splits of at most `split_bytes`, and packs the rest. There is always at least one task.
-pub fn assign(inputs: &[Input], can_split: impl Fn(&Input) -> bool, split_bytes: u64) -> Result<Vec<Assignment>> {
-    let (mut tasks, mut room) = (Vec::<Vec<Input>>::new(), 0);
-    for input in inputs {
+/// `can_split` is asked of an index in `inputs`.
+pub fn assign(
+    inputs: &[SharedSource],
+    can_split: impl Fn(usize) -> bool,
+    split_bytes: u64,
+) -> Result<Vec<Vec<SharedSource>>> {
+    let (mut tasks, mut room) = (Vec::<Vec<SharedSource>>::new(), 0);
+    for (index, input) in inputs.iter().enumerate() {
         let weight = input.len.max(split_bytes.div_ceil(MOST_FILES));
-        if input.len > split_bytes && can_split(input) {
+        if input.len > split_bytes && can_split(index) {
             if input.len > Source::LARGEST_TO_SPLIT {
                 let name = &input.name;
                 return Err(Error::failed(format_args!("{name} is larger than 4 TiB; store it as several files")));
             }
             let len = input.len.div_ceil(input.len.div_ceil(split_bytes));
             let splits = (0..input.len).step_by(len as usize).map(|start| start..input.len.min(start + len));
-            tasks.extend(splits.map(|split| vec![Input { split: Some(split), ..input.clone() }]));
+            tasks.extend(splits.map(|split| vec![SharedSource { split: Some(split), ..input.clone() }]));
             room = 0;
         } else if let Some(task) = tasks.last_mut().filter(|_| weight <= room) {
             task.push(input.clone());
@@ -31,7 +36,7 @@ pub fn assign(inputs: &[Input], can_split: impl Fn(&Input) -> bool, split_bytes:
         }
     }
     tasks.resize(tasks.len().max(1), Vec::new());
-    Ok((0..).zip(tasks).map(|(map, inputs)| Assignment { map, inputs }).collect())
+    Ok(tasks)
 }
 
 #[cfg(test)]
@@ -39,16 +44,10 @@ mod tests {
     use super::*;
 
     fn tasks(files: &[(&str, u64)], split_bytes: u64) -> Result<Vec<String>> {
-        let input = |&(name, len): &(&str, u64)| Input {
-            name: name.into(),
-            address: String::new(),
-            len,
-            number: 0,
-            split: None,
-        };
-        let show = |input: &Input| input.split.as_ref().map_or(input.name.clone(), |split| format!("{split:?}"));
-        let tasks = assign(&files.iter().map(input).collect::<Vec<_>>(), |input| input.name != "gz", split_bytes)?;
-        Ok(tasks.iter().map(|task| task.inputs.iter().map(show).collect::<Vec<_>>().join(" ")).collect())
+        let input = |&(name, len): &(&str, u64)| SharedSource { name: name.into(), len, ..SharedSource::default() };
+        let show = |input: &SharedSource| input.split.as_ref().map_or(input.name.clone(), |split| format!("{split:?}"));
+        let tasks = assign(&files.iter().map(input).collect::<Vec<_>>(), |index| files[index].0 != "gz", split_bytes)?;
+        Ok(tasks.iter().map(|task| task.iter().map(show).collect::<Vec<_>>().join(" ")).collect())
     }
 
     #[test]

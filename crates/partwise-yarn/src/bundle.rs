@@ -1,6 +1,7 @@
 //! The files that travel to every task: this executable, a script that starts it as it was started here, the order and
 //! the job's side files.
 
+use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -10,11 +11,14 @@ use std::path::{Path, PathBuf};
 use partwise_base::{Error, Result, Watch};
 use partwise_store::Location;
 
-use super::order::{Order, write_json};
-use super::transfer::store;
+use crate::order::{Order, write_json};
+use crate::remember::memories;
+use crate::transfer::store;
+use crate::work::StageFolder;
 
 pub const SCRIPT: &str = "partwise-task.sh";
 pub const ORDER: &str = "partwise-order.json";
+pub const MEMORIES: &str = "partwise-memories.json";
 const PROGRAM: &str = "partwise-program";
 const TASK_VARIABLE: &str = "PARTWISE_TASK";
 const TERMINAL_VARIABLE: &str = "PARTWISE_CLIENT_HAS_TERMINAL";
@@ -34,15 +38,38 @@ pub fn has_terminal() -> bool {
     }
 }
 
-/// Where to open a file that the job lists in `Plan::side_files`: at `path`, or in a cluster's task, at its shipped copy.
+/// Where to open a file that the job lists in `Job::side_files`: at `path`, or in a cluster's task, at its shipped copy.
 pub fn side_file(path: impl AsRef<Path>) -> PathBuf {
     let path = path.as_ref();
     let copy = task_folder().map(|folder| folder.join(shipped_name(path)));
     copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())
 }
 
-/// Stores the bundle in `folder`, and returns its files.
-pub fn ship(order: &Order, side_files: &[PathBuf], folder: &Location, watch: &Watch) -> Result<Vec<Location>> {
+pub struct Bundle<'a> {
+    side_files: &'a [PathBuf],
+    folder: &'a Location,
+    /// The files that all stages share, once they have been stored.
+    shipped: RefCell<Vec<Location>>,
+}
+
+impl<'a> Bundle<'a> {
+    pub fn new(side_files: &'a [PathBuf], folder: &'a Location) -> Self {
+        Self { side_files, folder, shipped: RefCell::default() }
+    }
+
+    /// Stores what a stage's tasks need, and returns those files.
+    pub fn ship(&self, order: &Order, stage: &StageFolder, watch: &Watch) -> Result<Vec<Location>> {
+        let mut shipped = self.shipped.borrow_mut();
+        if shipped.is_empty() {
+            *shipped = ship_program(self.side_files, self.folder, watch)?;
+        }
+        let mut files = shipped.clone();
+        write_json(files.push_mut(stage.0.join(ORDER)), order)?;
+        Ok(files)
+    }
+}
+
+fn ship_program(side_files: &[PathBuf], folder: &Location, watch: &Watch) -> Result<Vec<Location>> {
     let program = std::env::current_exe().map_err(|cause| Error::io("find", "this program's file", cause))?;
     let mut copies = vec![(PROGRAM.into(), &program)];
     copies.extend(side_files.iter().map(|path| (shipped_name(path), path)));
@@ -50,8 +77,8 @@ pub fn ship(order: &Order, side_files: &[PathBuf], folder: &Location, watch: &Wa
     copies.dedup();
 
     watch.begin("shipping", None);
-    let mut files = vec![folder.join(ORDER), folder.join(SCRIPT)];
-    write_json(&files[0], order)?;
+    let mut files = vec![folder.join(MEMORIES), folder.join(SCRIPT)];
+    write_json(&files[0], &memories())?;
     files[1].write_all(&script(std::env::args_os().skip(1)))?;
     for (name, path) in copies {
         let shown = path.to_string_lossy();

@@ -1,9 +1,9 @@
 //! The user's `-D` properties: those that the client reads, and those that go to Hadoop.
 
 use partwise_base::{Error, Result, quoted};
+use partwise_engine::parse_size;
 
-use super::wire::MOST_REDUCERS;
-use crate::parse_size;
+use crate::wire::MOST_REDUCERS;
 
 pub struct Properties {
     pub split_bytes: u64,
@@ -21,7 +21,12 @@ pub const WORK_FOLDER: &str = "partwise.work.folder";
 const SPLIT_BYTES: u64 = 512 << 20;
 
 /// The share of a container's memory that the job gets. Of the rest, Java's heap has as much as `DEFAULTS` says.
-pub const MEMORY_SHARE: f64 = 0.35;
+const MEMORY_SHARE: f64 = 0.35;
+
+/// What a job may use of a container. Hadoop's default size is -1, which it takes for 1024.
+pub fn container_memory(megabytes: Option<u32>) -> usize {
+    (f64::from(megabytes.unwrap_or(1024)) * MEMORY_SHARE) as usize * (1 << 20)
+}
 
 const DEFAULTS: [(&str, &str); 5] = [
     ("mapreduce.job.heap.memory-mb.ratio", "0.4"),
@@ -83,6 +88,12 @@ impl Properties {
             }
         }
         Ok(properties)
+    }
+
+    /// The memory of a map task, as far as the client can tell: it does not read the site's own settings.
+    pub fn map_memory(&self) -> usize {
+        let given = self.for_hadoop.iter().rfind(|(key, _)| key == "mapreduce.map.memory.mb");
+        container_memory(given.and_then(|(_, megabytes)| megabytes.parse().ok()))
     }
 }
 

@@ -3,16 +3,16 @@
 use std::io::Write;
 
 use partwise_base::Result;
-use partwise_engine::{Job, Mapped, Settings, Share, Shuffle, map_input, open_reader};
+use partwise_engine::{Job, MapPhase, MappedFeed, Rejects, Settings, Share, Shuffle, map_feed};
 use partwise_store::Location;
 use partwise_store::output::Part;
 
-use super::order::{Assignment, Input, Order, Receipt, Task, write_json};
-use super::wire::Sender;
+use crate::order::{Assignment, Order, Receipt, TaskId, write_json};
+use crate::wire::Sender;
 
 /// `folder` is the one that Hadoop commits if this attempt is the one that counts.
 pub fn map(
-    job: &dyn Job,
+    job: &Job,
     order: &Order,
     assignment: &Assignment,
     out: impl Write,
@@ -20,28 +20,32 @@ pub fn map(
     settings: &Settings,
 ) -> Result {
     // With the model first, the reader holds this task's files to the same layout as every other task's.
-    let own = &assignment.inputs;
-    let model = order.model.iter().filter(|model| own.first().is_none_or(|first| first.number != model.number));
-    let sources = model.chain(own).map(Input::source).collect::<Result<_>>()?;
-    let reader = open_reader(job, sources, false, settings)?;
-    job.shape(reader.first())?;
-    let (parts, top) = job.plan().map_side();
-    let shuffle = Shuffle::new(parts, top, settings);
-    let Mapped { counters, rejects, skew } = map_input(job, &reader, &shuffle, None, settings)?;
+    let (own, mut shared) = (&assignment.sources, order.feeds[assignment.feed].clone());
+    shared.sources.retain(|model| own.first().is_none_or(|first| first.number != model.number));
+    shared.sources.extend_from_slice(own);
+    let supply = shared.supply(job)?;
+
+    let stage = &*job.stages[order.stage];
+    stage.prepare(&order.side(job, settings)?)?;
+    let shuffle = Shuffle::new(stage.plan().parts, stage.plan().top, settings);
+    let rejects = Rejects::new(own.iter().map(|source| source.name.clone()), settings);
+    let (number, feed) = (order.stage, assignment.feed);
+    let phase = MapPhase { stage, number, feed, supply: &supply, shuffle: &shuffle, direct: None, rejects: &rejects };
+    let MappedFeed { counters, tally, lines } = map_feed(&phase, settings)?;
     send(&shuffle, order, Sender::new(out, assignment.map, order.reducers))?;
 
-    let task = Task::Map(assignment.map);
+    let task = TaskId::Map(assignment.map);
     if counters.rejected > 0 {
         task.rejects(folder).write_with(|file| rejects.write(file))?;
     }
     let receipt = Receipt {
         counters,
-        notes: settings.watch.take_notes(),
+        notes: settings.watch.notes(),
         spilled_bytes: shuffle.spilled_bytes(),
-        lines: reader.lines(),
-        first_bad: rejects.first_bad(),
-        skew,
-        staged: Vec::new(),
+        lines,
+        first_bad: rejects.first(),
+        skew: settings.dry_run.then(|| tally.skew(shuffle.parts, |key| stage.describe_key(key))),
+        parts: Vec::new(),
     };
     write_json(&task.receipt(folder), &receipt)
 }

@@ -5,22 +5,22 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use partwise_base::Result;
+use partwise_base::{Error, Result};
 use partwise_engine::{
-    Collector, CopyRows, Destination, Flow, Job, Mapper, MaxBad, Parts, Plan, Reducer, Report, Settings, Shape,
-    execute, hash, key,
+    Collector, CopyRows, Destination, Files, Flow, Input, Job, Mapper, MaxBad, Parts, Plan, Reducer, Report, Settings,
+    Shape, Stage, Threads, drive, hash, key,
 };
-use partwise_format::input::{self, Block, Column, Header, Layout, ReadOptions, Reader, Source};
+use partwise_format::input::{Block, Column, Header, Layout, ReadOptions, Reader, Source};
 use partwise_store::Location;
 use partwise_store::compress::Codec;
 use partwise_store::output::{Encoder, Template};
 
-use super::client::Client;
-use super::map::map;
-use super::order::{Assignment, Order};
-use super::properties::Properties;
-use super::reduce::reduce;
-use super::work::Work;
+use crate::client::Client;
+use crate::map::map;
+use crate::order::{Assignment, Order};
+use crate::properties::Properties;
+use crate::reduce::reduce;
+use crate::work::{StageFolder, Work};
 
 /// Sorts rows by their column `key`, and routes them by it. A key of `bad` is a bad row.
 struct Sort {
@@ -36,13 +36,9 @@ impl Sort {
     }
 }
 
-impl Job for Sort {
+impl Stage for Sort {
     fn plan(&self) -> &Plan {
         &self.plan
-    }
-
-    fn read_options(&self) -> &ReadOptions {
-        &self.options
     }
 
     fn shape(&self, first: Option<(&Source, &Layout)>) -> Result<Shape> {
@@ -51,16 +47,12 @@ impl Job for Sort {
         Ok(Shape { encoder: Encoder { header, ..Encoder::default() }, names, ..Shape::default() })
     }
 
-    fn mapper<'a>(&'a self, _: &'a Reader) -> Box<dyn Mapper + 'a> {
+    fn mapper<'a>(&'a self, _: usize, _: &'a Reader) -> Box<dyn Mapper + 'a> {
         Box::new(ByKey(self.plan.parts))
     }
 
     fn reducer(&self) -> Box<dyn Reducer + '_> {
         Box::new(CopyRows { top: None })
-    }
-
-    fn describe_key(&self, key: &[u8]) -> String {
-        String::from_utf8_lossy(key).into()
     }
 }
 
@@ -71,7 +63,7 @@ impl Mapper for ByKey {
         for row in block.rows.clone() {
             let (field, mut key) = (&block.bytes[block.field(row, block.layout.slots[0]).unwrap()], Vec::new());
             if field == b"bad" {
-                block.reject(row, partwise_base::Error::failed("it says so"));
+                block.reject(row, Error::failed("it says so"));
                 continue;
             }
             match self.0 {
@@ -108,22 +100,28 @@ impl Scene {
         Location::local(self.folder.path().join(name))
     }
 
-    fn sources(&self) -> Vec<Source> {
-        input::list(&[self.place("in").path]).unwrap()
+    fn job<'a>(&self, sort: &'a Sort) -> Job<'a> {
+        let input = Input::counted(Files::new(vec![self.place("in").path]).into(), sort.options.clone());
+        Job { inputs: vec![input], stages: vec![Box::new(sort)], side_files: Vec::new() }
     }
 
-    fn here(&self, job: &Sort) -> Result<Report> {
-        execute(job, self.sources(), Destination::Path(self.place("here")), &self.settings)
+    fn here(&self, sort: &Sort) -> Result<Report> {
+        drive(&self.job(sort), &Threads, Destination::Path(self.place("here")), &self.settings)
     }
 
-    fn in_tasks(&self, job: &Sort, split_bytes: u64, stdout: Option<&mut Vec<u8>>) -> Result<Report> {
+    fn in_tasks(&self, sort: &Sort, split_bytes: u64, stdout: Option<&mut Vec<u8>>) -> Result<Report> {
+        self.job_in_tasks(&self.job(sort), split_bytes, stdout)
+    }
+
+    fn job_in_tasks(&self, job: &Job, split_bytes: u64, stdout: Option<&mut Vec<u8>>) -> Result<Report> {
         let (properties, work) = (Properties { split_bytes, ..Properties::new(&[])? }, Work::inside(&self.place(""))?);
-        let client = Client { job, properties: &properties, work: &work, settings: &self.settings };
-        let output = stdout.is_none().then(|| self.place("tasks"));
-        client.run(self.sources(), output, stdout.unwrap_or(&mut Vec::new()), |order| self.run_tasks(job, order, &work))
+        let (output, mut unused) = (stdout.is_none().then(|| self.place("tasks")), Vec::new());
+        let run_tasks = |order: &Order, folder: &StageFolder| self.run_tasks(job, order, folder);
+        let stdout = stdout.unwrap_or(&mut unused);
+        Client::new(job, &properties, &work, self.settings.memory, stdout, &run_tasks).run(output, &self.settings)
     }
 
-    fn run_tasks(&self, job: &Sort, order: &Order, work: &Work) -> Result {
+    fn run_tasks(&self, job: &Job, order: &Order, work: &StageFolder) -> Result {
         let mut sent = Vec::new();
         for line in fs::read_to_string(work.assignments().path).unwrap().lines().rev() {
             let assignment: Assignment = serde_json::from_str(line).unwrap();
