@@ -1,14 +1,14 @@
 //! A job's way out: checks the destination before any work, takes the parts and the rejects, and commits them.
 
 use std::collections::HashSet;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use partwise_base::counters::Counters;
-use partwise_base::{Error, Result};
+use partwise_base::{Error, Remedy, Result};
 use partwise_store::Location;
 use partwise_store::output::{
-    Commit, Encoder, FileEntry, Output, Part, PartFiles, REJECTS, Replace, Sink, Staged, Target,
+    Commit, Encoder, FileEntry, Output, Part, PartFiles, REJECTS, RejectsFile, Replace, Sink, Staged, Target,
 };
 
 use crate::{Plan, Settings, Shape, Skew};
@@ -42,14 +42,8 @@ pub struct Delivery<'a> {
     /// The parts that get a file even with no rows.
     promised: Vec<Part>,
     settings: &'a Settings,
-    /// Where the rejects go; `None` if the job keeps none.
-    rejects: Option<(Location, RejectsPlace)>,
-}
-
-enum RejectsPlace {
-    /// At this path in the output folder.
-    Inside(String),
-    Apart(Box<Output>),
+    /// `None` if the job keeps no rejects.
+    rejects: Option<RejectsFile>,
 }
 
 impl<'a> Delivery<'a> {
@@ -62,29 +56,30 @@ impl<'a> Delivery<'a> {
     ) -> Result<Self> {
         let parts = plan.parts.count().map_or(plan.expected.len(), |count| count as usize);
         if parts > settings.max_parts {
-            return Err(Error::usage(format_args!(
-                "{parts} parts are more than {}; raise --max-parts",
-                settings.max_parts
-            )));
+            let error = Error::usage(format_args!("{parts} parts are more than {}", settings.max_parts));
+            return Err(error.advising(Remedy::raise("max-parts")));
         }
-        let target = |location: &Location| {
-            let Shape { names, job, table, .. } = shape.clone();
-            let convert = table.map(|table| Arc::new(table) as _);
-            Target { location: location.clone(), names, replace: settings.replace, sync: settings.sync, job, convert }
-        };
-        let mut folder = None;
-        if let Destination::Path(location) = &destination {
-            target(location).check(inputs)?;
-            folder = shape.names.as_ref().map(|_| location);
-        }
-        let rejects = if settings.dry_run { None } else { place_rejects(folder, inputs, settings)? };
-        let (sink, output) = match destination {
-            _ if settings.dry_run => (Sink::Nowhere, None),
+        let target = match &destination {
             Destination::Path(location) => {
-                Output::begin(target(&location)).map(|output| (output.sink(""), Some(output)))?
+                let Shape { names, job, table, .. } = shape.clone();
+                let (replace, sync, convert) =
+                    (settings.replace, settings.sync, table.map(|table| Arc::new(table) as _));
+                Some(Target { location: location.clone(), names, replace, sync, job, convert })
             }
-            Destination::Stream(stream) => (Sink::Stream(stream.into()), None),
-            Destination::Memory => (Sink::Memory, None),
+            _ => None,
+        };
+        let with_stdin: Vec<_> = inputs.iter().cloned().chain(Location::stdin_file()).collect();
+        if let Some(target) = &target {
+            // An update keeps the files that are not its parts.
+            target.check(if target.replace == Replace::Update { inputs } else { &with_stdin })?;
+        }
+        let rejects = begin_rejects(target.as_ref(), &with_stdin, settings)?;
+        let output = target.filter(|_| !settings.dry_run).map(Output::begin).transpose()?;
+        let sink = match (destination, &output) {
+            _ if settings.dry_run => Sink::Nowhere,
+            (_, Some(output)) => output.sink(""),
+            (Destination::Stream(stream), None) => Sink::Stream(stream.into()),
+            (_, None) => Sink::Memory,
         };
         let encoder =
             if settings.dry_run { Encoder { codec: None, ..shape.encoder.clone() } } else { shape.encoder.clone() };
@@ -118,25 +113,9 @@ impl<'a> Delivery<'a> {
         counters.marks.clear();
 
         let mut report = Report { counters, ..Report::default() };
-        if let Some((location, place)) = rejects.filter(|_| report.counters.rejected > 0 || settings.rejects.is_some())
-        {
-            report.rejects = Some(location.to_string());
-            match (place, &output) {
-                (RejectsPlace::Inside(path), Some(output)) => {
-                    let file = output.folder().join("rejects");
-                    file.write_with(|file| write_rejects(file))?;
-                    extras.push((file, path));
-                }
-                (RejectsPlace::Inside(_), None) => {}
-                (RejectsPlace::Apart(apart), _) => {
-                    let file = Staged { part: Part::Null, file: "rejects".into(), rows: 0, bytes: 0, kept: Vec::new() };
-                    apart.folder().join(&file.file).write_with(|file| write_rejects(file))?;
-                    apart.commit(
-                        Commit { parts: vec![file], extras: Vec::new(), counters: &report.counters },
-                        &settings.watch,
-                    )?;
-                }
-            }
+        if let Some(rejects) = rejects.filter(|_| report.counters.rejected > 0 || settings.rejects.is_some()) {
+            report.rejects = Some(rejects.location.to_string());
+            extras.extend(rejects.write(output.as_ref(), write_rejects, &settings.watch)?);
         }
         match output {
             Some(output) => {
@@ -155,42 +134,14 @@ impl<'a> Delivery<'a> {
     }
 }
 
-fn place_rejects(
-    folder: Option<&Location>,
-    inputs: &[Location],
-    settings: &Settings,
-) -> Result<Option<(Location, RejectsPlace)>> {
-    let location = match (&settings.rejects, folder) {
-        _ if settings.max_bad.is_none() => return Ok(None),
-        (Some(file), _) => file.clone(),
-        (None, Some(folder)) => folder.join(REJECTS),
-        (None, None) => {
-            return Err(Error::usage(
-                "--max-bad needs --rejects FILE, since there is no output folder to keep the bad rows in",
-            ));
-        }
-    };
-    if let Some(folder) = folder
-        && let Some(inner) = location.resolved()?.within(&folder.resolved()?)
-    {
-        let inner = inner.to_str().filter(|inner| inner.starts_with('_') && *inner != partwise_store::output::SUCCESS);
-        let problem = "inside the output folder, --rejects needs a name that starts with `_`, or readers would take it for a part";
-        return Ok(Some((location.clone(), RejectsPlace::Inside(inner.ok_or_else(|| Error::usage(problem))?.into()))));
+fn begin_rejects(output: Option<&Target>, inputs: &[Location], settings: &Settings) -> Result<Option<RejectsFile>> {
+    if settings.max_bad.is_none() || settings.dry_run {
+        return Ok(None);
     }
-    // An earlier run's rejects make way; any other file is kept unless the output is being replaced too.
-    let mut start = Vec::new();
-    let is_rejects = location
-        .read()
-        .is_ok_and(|file| file.take(8).read_to_end(&mut start).is_ok() && br#"{"file":"#.starts_with(&start));
-    let replace = if is_rejects || settings.replace != Replace::Never { Replace::Overwrite } else { Replace::Never };
-    let target = Target {
-        location: location.clone(),
-        names: None,
-        replace,
-        sync: settings.sync,
-        job: Default::default(),
-        convert: None,
+    let in_folder = output.filter(|output| output.names.is_some()).map(|folder| folder.location.join(REJECTS));
+    let Some(location) = settings.rejects.clone().or(in_folder) else {
+        let error = Error::usage("there is no output folder to keep the bad rows in");
+        return Err(error.advising(Remedy::option("to name a file for them", "rejects")));
     };
-    target.check(inputs)?;
-    Ok(Some((location, RejectsPlace::Apart(Output::begin(target)?.into()))))
+    RejectsFile::begin(location, output, inputs, settings.sync).map(Some)
 }

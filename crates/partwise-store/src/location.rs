@@ -28,6 +28,20 @@ impl Location {
         Self { store: Arc::new(Local), path: path.into() }
     }
 
+    /// The file that stdin is redirected from, where the system tells.
+    pub fn stdin_file() -> Option<Self> {
+        Self::file_behind("/dev/stdin")
+    }
+
+    /// The file that stdout is redirected to, where the system tells.
+    pub fn stdout_file() -> Option<Self> {
+        Self::file_behind("/dev/stdout")
+    }
+
+    fn file_behind(link: &str) -> Option<Self> {
+        std::fs::canonicalize(link).ok().filter(|path| path.is_file()).map(Self::local)
+    }
+
     pub fn is_local(&self) -> bool {
         self.store.disk().is_some()
     }
@@ -66,6 +80,11 @@ impl Location {
 
     pub fn list(&self) -> Result<Vec<(OsString, Entry)>> {
         self.store.list(&self.path).map_err(self.cannot("list"))
+    }
+
+    /// Only the names that begin with `start`. S3 is asked for no others.
+    pub fn list_starting(&self, start: &str) -> Result<Vec<(OsString, Entry)>> {
+        self.store.list_starting(&self.path, start).map_err(self.cannot("list"))
     }
 
     /// The whole file, from its start.

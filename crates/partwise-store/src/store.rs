@@ -1,4 +1,6 @@
 //! Where files live. Every byte of input and output passes through [`Store`], so one faulty store tests every failure.
+//!
+//! A new store implements [`Store`] and [`Remote`], and gets a line in the table in `address.rs`.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -14,6 +16,12 @@ pub trait Store: Send + Sync {
     fn stat(&self, path: &Path) -> io::Result<Option<Entry>>;
     /// The names directly inside a folder, in any order.
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Entry)>>;
+    /// Those of them that begin with `start`.
+    fn list_starting(&self, folder: &Path, start: &str) -> io::Result<Vec<(OsString, Entry)>> {
+        let mut names = self.list(folder)?;
+        names.retain(|(name, _)| name.as_encoded_bytes().starts_with(start.as_bytes()));
+        Ok(names)
+    }
     fn open(&self, path: &Path) -> io::Result<Arc<dyn ReadAt>>;
     /// Creates or replaces a file, with the folders above it.
     fn create(&self, path: &Path) -> io::Result<Box<dyn Upload>>;
@@ -45,7 +53,7 @@ pub trait Disk {
 pub trait Remote {
     /// Whether folders exist in their own right, so that [`Store::rename`] moves one in a single step.
     fn has_folders(&self) -> bool;
-    /// Creates a folder with those above it, where there are folders.
+    /// Creates a folder with those above it, where there are folders. The configured umask applies to `mode`.
     fn make_folder(&self, path: &Path, mode: u32) -> io::Result<()>;
     /// The names in `folder` that begin with `start`; for files, with when they were written, by the server's clock.
     fn stamps(&self, folder: &Path, start: &str) -> io::Result<Vec<(String, Option<SystemTime>)>>;

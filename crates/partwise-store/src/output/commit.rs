@@ -1,10 +1,11 @@
 //! Decides whether an output may be written, and commits it: the old one stands until the new one is whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
 use std::sync::Arc;
 
 use partwise_base::counters::Counters;
-use partwise_base::{Error, Result, Watch};
+use partwise_base::{Error, Remedy, Result, Watch};
 
 use super::manifest::Manifest;
 use super::staging::{self, NewFolder, Staging};
@@ -55,10 +56,11 @@ pub struct Commit<'a> {
 impl Target {
     /// Refuses an output that must not be replaced, without touching anything.
     pub fn check(&self, inputs: &[Location]) -> Result {
-        if self.old_manifest().is_ok() && self.location.stat()?.is_none() {
-            return Ok(());
+        if self.replace == Replace::Update && self.names.is_none() {
+            let error = Error::usage("an update needs a folder of parts");
+            return Err(error.advising(Remedy::option("to replace one file", "overwrite")));
         }
-        if self.replace != Replace::Never {
+        if self.replace != Replace::Never && self.location.stat()?.is_some() {
             let output = self.location.resolved()?;
             for input in inputs {
                 if input.resolved()?.within(&output).is_some() {
@@ -69,28 +71,27 @@ impl Target {
                 }
             }
         }
-        self.old_manifest().map(drop)
+        if !staging::was_cut_short(&self.location)? {
+            self.old_manifest()?;
+        } else if self.replace == Replace::Never {
+            return Err(self.refuse_existing("has a commit that was cut short"));
+        }
+        Ok(())
     }
 
     /// Checks what stands in the output's place, and returns the manifest that an update builds on.
     fn old_manifest(&self) -> Result<Option<Manifest>> {
         let output = &self.location;
-        if self.replace == Replace::Update && self.names.is_none() {
-            return Err(Error::usage("--update needs a folder of parts; to replace one file, pass --overwrite"));
-        }
         let Some(entry) = output.stat()? else { return Ok(None) };
         let has = |name| output.join(name).stat().map(|entry| entry.is_some());
         let problem = match (entry, self.replace) {
             (Entry::Other, _) => "exists and is neither a file nor a folder",
-            (_, Replace::Never) if self.names.is_none() => "already exists; to replace it, pass --overwrite",
-            (_, Replace::Never) => {
-                "already exists; pass --overwrite to replace it, or --update to replace only the parts with new rows"
-            }
+            (_, Replace::Never) => return Err(self.refuse_existing("already exists")),
             (Entry::File { .. }, Replace::Overwrite) => return Ok(None),
             (Entry::File { .. }, Replace::Update) => "is a file, so it cannot be updated",
             (Entry::Folder, Replace::Overwrite) if has(SUCCESS)? => return Ok(None),
             (Entry::Folder, Replace::Update) if has(SUCCESS)? => return update::check(output, &self.job).map(Some),
-            // Without an atomic exchange, a commit that was killed leaves its manifest and no marker.
+            // On HDFS and S3, a commit that cannot be finished leaves a manifest and no marker.
             (Entry::Folder, Replace::Overwrite) if !output.is_local() && has(MANIFEST)? => return Ok(None),
             (Entry::Folder, _) if output.list()?.is_empty() => return Ok(None),
             (Entry::Folder, _) => {
@@ -98,6 +99,15 @@ impl Target {
             }
         };
         Err(Error::failed(format_args!("{output} {problem}")))
+    }
+
+    fn refuse_existing(&self, problem: &str) -> Error {
+        let error = Error::failed(format_args!("{} {problem}", self.location));
+        let error = error.advising(Remedy::option("to replace it", "overwrite"));
+        if self.names.is_none() {
+            return error;
+        }
+        error.advising(Remedy::option("to replace only the parts with new rows", "update"))
     }
 }
 
@@ -121,11 +131,13 @@ impl Output {
     pub fn commit(mut self, commit: Commit, watch: &Watch) -> Result<Vec<FileEntry>> {
         let Commit { mut parts, mut extras, counters } = commit;
         if let Some(format) = &self.target.convert {
+            self.check_staged(&parts)?;
             format.convert(self.folder(), &mut parts, watch)?;
         }
         watch.begin("committing", None);
         // Another run may have committed since the start, so look again, with such runs shut out.
         self.staging.lock(watch)?;
+        self.check_staged(&parts)?;
         let old = self.target.old_manifest()?;
         let Some(names) = &self.target.names else {
             let [Staged { part, file, rows, bytes, .. }] = &parts[..] else {
@@ -171,5 +183,22 @@ impl Output {
         )?;
         outcome.tell(&self.target.location, &manifest.job, watch);
         Ok(manifest.files)
+    }
+
+    /// Whatever the locks promise, another host or a cleaner of old files may have taken some of what was staged.
+    fn check_staged(&self, parts: &[Staged]) -> Result {
+        let listed: HashMap<_, _> = self.folder().list()?.into_iter().collect();
+        for Staged { file, bytes, .. } in parts {
+            let staged = self.folder().join(file);
+            let found = match listed.get(OsStr::new(file)) {
+                Some(entry) => Some(*entry),
+                None => staged.stat()?,
+            };
+            if found != Some(Entry::File { len: *bytes }) {
+                let problem = format!("its staged file {staged} is gone or cut short; run the job again");
+                return Err(self.target.location.cannot("write")(std::io::Error::other(problem)));
+            }
+        }
+        Ok(())
     }
 }

@@ -146,7 +146,9 @@ impl PartFiles {
     pub fn keep_within_limit(&self) -> Result {
         if self.buffered.load(Relaxed) > self.buffer_limit {
             let files: Vec<_> = lock(&self.parts).values().cloned().collect();
-            files.iter().try_for_each(|file| self.release(file, &mut lock(&file.file)))?;
+            for file in files {
+                self.release(&file, &mut lock(&file.file))?;
+            }
         }
         Ok(())
     }
@@ -155,9 +157,7 @@ impl PartFiles {
     pub fn close(&self, file: &PartFile) -> Result {
         let mut state = lock(&file.file);
         self.release(file, &mut state)?;
-        let ended = state.packer.end().and_then(|end| end.map_or(Ok(()), |end| self.store(file, &mut state, &end)));
-        ended.map_err(|cause| self.cannot_write(cause))?;
-        state.upload.take().map_or(Ok(()), Upload::finish).map_err(|cause| self.cannot_write(cause))
+        self.end(file, &mut state).map_err(|cause| self.cannot_write(cause))
     }
 
     /// Closes every part, and lists them in order.
@@ -181,6 +181,16 @@ impl PartFiles {
         Ok(staged)
     }
 
+    fn end(&self, file: &PartFile, state: &mut FileState) -> io::Result<()> {
+        if let Some(end) = state.packer.end()? {
+            self.store(file, state, &end)?;
+        }
+        match state.upload.take() {
+            Some(upload) => upload.finish(),
+            None => Ok(()),
+        }
+    }
+
     fn release(&self, file: &PartFile, state: &mut FileState) -> Result {
         self.write_out(file, state)?;
         let mut freed = std::mem::take(&mut state.spare).capacity();
@@ -199,12 +209,12 @@ impl PartFiles {
         let mut rows = std::mem::take(&mut state.spare);
         std::mem::swap(&mut rows, &mut lock(&file.buffer).bytes);
         let is_first = !std::mem::replace(&mut state.is_begun, true);
-        let written = match () {
-            _ if is_first && !self.encoder.header.is_empty() => {
-                self.write(file, state, &[&self.encoder.header, &rows[..]].concat())
-            }
-            _ if is_first || !rows.is_empty() => self.write(file, state, &rows),
-            _ => Ok(()),
+        let written = if is_first && !self.encoder.header.is_empty() {
+            self.write(file, state, &[&self.encoder.header, &rows[..]].concat())
+        } else if is_first || !rows.is_empty() {
+            self.write(file, state, &rows)
+        } else {
+            Ok(())
         };
         rows.clear();
         state.spare = rows;

@@ -60,9 +60,9 @@ impl Manifest {
         }
     }
 
-    pub fn to_json(&self) -> Result<Vec<u8>> {
+    pub fn to_json(&self) -> Result<String> {
         let json = serde_json::to_string_pretty(self).map_err(Error::failed)?;
-        Ok((json + "\n").into_bytes())
+        Ok(json + "\n")
     }
 }
 

@@ -9,6 +9,7 @@ mod job;
 mod manifest;
 mod naming;
 mod part;
+mod rejects;
 mod staging;
 mod update;
 
@@ -18,6 +19,7 @@ pub use job::{JobEntry, Meaning, PartCount, Rule};
 pub use manifest::FileEntry;
 pub use naming::Template;
 pub use part::Part;
+pub use rejects::RejectsFile;
 
 /// Present only while a folder is whole.
 pub const SUCCESS: &str = "_SUCCESS";

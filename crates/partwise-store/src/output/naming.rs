@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
-use partwise_base::{Error, Result};
+use partwise_base::{Error, Remedy, Result};
 use unicode_normalization::UnicodeNormalization;
 
 use super::Part;
@@ -23,7 +23,10 @@ const NULL_NAME: &str = "%NULL";
 
 impl Template {
     pub fn new(text: &str) -> Result<Self> {
-        let refuse = |problem: &str| Err(Error::usage(format_args!("--name '{text}' cannot be used: {problem}")));
+        let refuse = |problem: &str| {
+            let error = Error::usage(format_args!("'{text}' cannot name the parts: {problem}"));
+            Err(error.advising(Remedy::option("to name them otherwise", "name")))
+        };
         if !text.contains(HOLE) {
             return refuse("it must hold {part}");
         }

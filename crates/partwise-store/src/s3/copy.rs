@@ -8,15 +8,17 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3;
+use object_store::client::{HttpClient, HttpConnector, HttpRequest, HttpRequestBody};
 use object_store::multipart::PartId;
 use object_store::path::Path as Key;
 use object_store::signer::{SignedUrlOptions, Signer};
-use object_store::{ObjectMeta, ObjectStoreExt};
+use object_store::{ClientConfigKey, ObjectMeta, ObjectStoreExt};
+use reqwest::Method;
 use reqwest::header::{CONTENT_LENGTH, HeaderName, HeaderValue};
-use reqwest::{Client, Method};
 
+use super::http::{Connector, field};
 use super::upload::{MOST_PIECES, Multipart};
-use super::{plain, send};
+use super::{S3, plain, send};
 use crate::network::wait;
 
 /// Far below the limit, because pieces are copied side by side and each must end within a request's time.
@@ -25,11 +27,13 @@ const PIECES_AT_ONCE: usize = 8;
 const PIECE_LIMIT: Duration = Duration::from_secs(600);
 const ATTEMPTS: u32 = 6;
 
-pub fn copy(client: &AmazonS3, bucket: &str, from: &ObjectMeta, to: &Key) -> io::Result<()> {
+pub fn copy(S3 { client, bucket, http, .. }: &S3, from: &ObjectMeta, to: &Key) -> io::Result<()> {
     if from.size <= PIECE_BYTES {
         return send(client.copy(&from.location, to));
     }
-    let http = Client::builder().timeout(PIECE_LIMIT).build().map_err(io::Error::other)?;
+    // A server may say nothing until it has copied the piece.
+    let patient = http.clone().with_config(ClientConfigKey::ReadTimeout, format!("{}s", PIECE_LIMIT.as_secs()));
+    let http = Connector.connect(&patient).map_err(plain)?;
     let multipart = Multipart::begin(client, to)?;
     let source = format!("{bucket}/{}", escaped(from.location.as_ref()));
     let copy = PieceCopy { client, http, source, to, id: &multipart.id };
@@ -41,7 +45,7 @@ pub fn copy(client: &AmazonS3, bucket: &str, from: &ObjectMeta, to: &Key) -> io:
 
 struct PieceCopy<'a> {
     client: &'a AmazonS3,
-    http: Client,
+    http: HttpClient,
     source: String,
     to: &'a Key,
     id: &'a str,
@@ -67,16 +71,19 @@ impl PieceCopy<'_> {
             options = options.with_signed_header(HeaderName::from_static(name), value);
         }
         let url = self.client.signed_url_opts(Method::PUT, self.to, PIECE_LIMIT, &options).await.map_err(plain)?;
-        let request = self.http.put(url).headers(options.signed_headers).header(CONTENT_LENGTH, 0);
-        // The address holds a signature, which must not reach a log.
-        let answer = async { request.send().await?.text().await }.await;
-        let answer = answer.map_err(|cause| io::Error::other(cause.without_url()))?;
-        // A copy can fail after its status was sent, so only the body tells.
-        let fields = roxmltree::Document::parse(answer.trim()).ok();
-        let field = |tag| fields.as_ref()?.descendants().find(|field| field.has_tag_name(tag))?.text();
-        let refused =
-            || io::Error::other(format!("copying it failed: {}", field("Message").unwrap_or("no reason given")));
-        Ok(PartId { content_id: field("ETag").ok_or_else(refused)?.into() })
+        let mut request = HttpRequest::new(HttpRequestBody::empty());
+        *request.method_mut() = Method::PUT;
+        *request.uri_mut() = url.as_str().parse().map_err(io::Error::other)?;
+        *request.headers_mut() = options.signed_headers;
+        request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from(0));
+        let answer = self.http.execute(request).await.map_err(io::Error::other)?;
+        let body = answer.into_body().bytes().await.map_err(io::Error::other)?;
+        let body = String::from_utf8_lossy(&body);
+        let Some(content_id) = field(&body, "ETag") else {
+            let reason = field(&body, "Message").unwrap_or_else(|| "no reason given".into());
+            return Err(io::Error::other(format!("copying it failed: {reason}")));
+        };
+        Ok(PartId { content_id })
     }
 }
 

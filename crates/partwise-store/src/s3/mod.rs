@@ -1,6 +1,8 @@
 //! An S3 bucket. A folder exists while some key lies below it. An open object gives one version's bytes, or an error.
 
 mod copy;
+mod http;
+mod profile;
 mod settings;
 mod upload;
 
@@ -15,8 +17,10 @@ use futures_util::{StreamExt, TryStreamExt};
 use object_store::aws::AmazonS3;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path as Key;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
+use self::settings::Settings;
+use self::upload::PieceSize;
 use super::network::{FIRST_ANSWER, changed, check_range, joined, missing, misuse, wait, within};
 use super::{Entry, ReadAt, Remote, Store, Upload};
 
@@ -25,6 +29,9 @@ pub struct S3 {
     bucket: String,
     server: String,
     client: AmazonS3,
+    /// For the requests that `client` can only sign.
+    http: ClientOptions,
+    piece_size: PieceSize,
     has_answered: AtomicBool,
 }
 
@@ -33,13 +40,21 @@ impl S3 {
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
-        let (builder, server) = settings::read(bucket, &variables)?;
         // This fails only if the program has chosen a provider already, and that one will do.
         #[allow(deprecated, reason = "for its lack of post-quantum key exchange; the other provider is aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = builder.build().map_err(misuse)?;
+        let Settings { builder, http, server, piece_size } = Settings::new(bucket, variables)?;
+        let client = builder.with_http_connector(http::Connector).build().map_err(misuse)?;
         let prefix = format!("s3://{bucket}");
-        Ok(Arc::new(Self { prefix, bucket: bucket.into(), server, client, has_answered: false.into() }))
+        Ok(Arc::new(Self {
+            prefix,
+            bucket: bucket.into(),
+            server,
+            client,
+            http,
+            piece_size,
+            has_answered: false.into(),
+        }))
     }
 
     /// For short requests, one of which comes first in every job.
@@ -101,16 +116,24 @@ impl Store for S3 {
 
     fn stat(&self, path: &Path) -> io::Result<Option<Entry>> {
         let key = key(path)?;
+        // A user may have no right to list a bucket's root.
+        if key.as_ref().is_empty() {
+            return Ok(Some(Entry::Folder));
+        }
         Ok(match self.head(&key)?.map(|object| object.size) {
             // Some tools mark a folder with an empty object of the same name.
-            None | Some(0) if self.has_keys_below(&key)? || key.as_ref().is_empty() => Some(Entry::Folder),
+            None | Some(0) if self.has_keys_below(&key)? => Some(Entry::Folder),
             len => len.map(|len| Entry::File { len }),
         })
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Entry)>> {
+        self.list_starting(folder, "")
+    }
+
+    fn list_starting(&self, folder: &Path, start: &str) -> io::Result<Vec<(OsString, Entry)>> {
         let entry = |object: Option<ObjectMeta>| object.map_or(Entry::Folder, |file| Entry::File { len: file.size });
-        Ok(self.names(folder, "")?.into_iter().map(|(name, object)| (name.into(), entry(object))).collect())
+        Ok(self.names(folder, start)?.into_iter().map(|(name, object)| (name.into(), entry(object))).collect())
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn ReadAt>> {
@@ -119,7 +142,7 @@ impl Store for S3 {
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn Upload>> {
-        Ok(Box::new(upload::NewObject::new(self.client.clone(), inner_key(path)?)))
+        Ok(Box::new(upload::NewObject::new(self.client.clone(), inner_key(path)?, self.piece_size)))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -127,7 +150,7 @@ impl Store for S3 {
         if from.location == to {
             return Ok(());
         }
-        copy::copy(&self.client, &self.bucket, &from, &to)?;
+        copy::copy(self, &from, &to)?;
         send(self.client.delete(&from.location))
     }
 
@@ -219,16 +242,22 @@ fn send<T>(request: impl Future<Output = object_store::Result<T>>) -> io::Result
 
 fn plain(error: object_store::Error) -> io::Error {
     use object_store::Error::{Generic, NotFound, PermissionDenied, Unauthenticated};
+    if let Some(known) = http::causes(&error).find_map(|cause| cause.downcast_ref::<partwise_base::Error>()) {
+        return io::Error::other(known.clone());
+    }
     match error {
         NotFound { source, .. } => io::Error::new(ErrorKind::NotFound, source),
         PermissionDenied { source, .. } | Unauthenticated { source, .. } => io::Error::new(
             ErrorKind::PermissionDenied,
             format!("access is denied; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION ({source})"),
         ),
-        Generic { source, .. } if source.to_string().contains("NoSuchBucket") => {
-            io::Error::other("there is no such bucket")
+        Generic { source, .. } => {
+            // The outer errors do not say what happened to the connection.
+            match http::causes(&*source).find(|cause| cause.is::<io::Error>()) {
+                Some(cause) => io::Error::other(format!("{source}: {cause}")),
+                None => io::Error::other(source.to_string()),
+            }
         }
-        Generic { source, .. } => io::Error::other(source),
         other => io::Error::other(other),
     }
 }

@@ -17,6 +17,7 @@ use crate::network::{FIRST_ANSWER, runtime, wait, within};
 pub struct NewObject {
     client: AmazonS3,
     key: Key,
+    piece_size: PieceSize,
     piece: Vec<u8>,
     /// Begun once a first piece is full; a smaller object is a single request.
     multipart: Option<Multipart>,
@@ -35,14 +36,26 @@ pub struct Multipart {
 
 pub const MOST_PIECES: u64 = 10_000;
 
-/// Starts at the least that S3 takes, and doubles often enough that its largest object, 5 TB, fits.
-fn piece_bytes(index: usize) -> usize {
-    (5 << 20) << (index / 1000).min(9)
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PieceSize {
+    /// Starts at the least that S3 takes, and doubles often enough that its largest object, 5 TB, fits.
+    Growing,
+    Fixed(usize),
+}
+
+impl PieceSize {
+    fn of_piece(self, index: usize) -> usize {
+        match self {
+            Self::Growing => (5 << 20) << (index / 1000).min(9),
+            Self::Fixed(bytes) => bytes,
+        }
+    }
 }
 
 impl NewObject {
-    pub fn new(client: AmazonS3, key: Key) -> Self {
-        Self { client, key, piece: Vec::new(), multipart: None, sending: None, sent: Vec::new(), has_failed: false }
+    pub fn new(client: AmazonS3, key: Key, piece_size: PieceSize) -> Self {
+        let (piece, multipart, sending, sent) = Default::default();
+        Self { client, key, piece_size, piece, multipart, sending, sent, has_failed: false }
     }
 
     fn send_piece(&mut self) -> io::Result<()> {
@@ -50,6 +63,11 @@ impl NewObject {
             return Err(io::Error::other("an earlier write to it failed"));
         }
         self.await_piece()?;
+        if self.sent.len() as u64 == MOST_PIECES {
+            return Err(io::Error::other(
+                "it needs more than the 10,000 parts that S3 takes; raise PARTWISE_S3_PART_MIB",
+            ));
+        }
         let id = match &mut self.multipart {
             Some(multipart) => multipart.id.clone(),
             none => none.insert(Multipart::begin(&self.client, &self.key)?).id.clone(),
@@ -69,7 +87,8 @@ impl NewObject {
     }
 
     fn room(&self) -> usize {
-        piece_bytes(self.sent.len() + usize::from(self.sending.is_some())).saturating_sub(self.piece.len())
+        let index = self.sent.len() + usize::from(self.sending.is_some());
+        self.piece_size.of_piece(index).saturating_sub(self.piece.len())
     }
 }
 
@@ -139,7 +158,7 @@ mod tests {
 
     #[test]
     fn the_largest_object_fits_in_pieces_that_s3_takes() {
-        let pieces = (0..MOST_PIECES as usize).map(|index| piece_bytes(index) as u64);
+        let pieces = (0..MOST_PIECES as usize).map(|index| PieceSize::Growing.of_piece(index) as u64);
         assert!(pieces.clone().all(|bytes| (5 << 20..=5 << 30).contains(&bytes)));
         assert!(pieces.sum::<u64>() > 5_000_000_000_000);
     }

@@ -153,14 +153,14 @@ impl Staging for LocalStaging {
         }
     }
 
-    fn publish_file(&self, staged: &Location, watch: &Watch) -> Result {
+    fn publish_file(&mut self, staged: &Location, watch: &Watch) -> Result {
         self.publish(&staged.path, &[], watch).map_err(self.output.cannot("write"))
     }
 
-    fn publish_folder(&self, folder: &NewFolder, watch: &Watch) -> Result {
+    fn publish_folder(&mut self, folder: &NewFolder, watch: &Watch) -> Result {
         let new = self.folder.join("new");
         let mut contents = BTreeSet::new();
-        for (name, bytes) in [(MANIFEST, &folder.manifest[..]), (SUCCESS, b"")] {
+        for (name, bytes) in [(MANIFEST, folder.manifest.as_bytes()), (SUCCESS, b"")] {
             new.join(name).write_all(bytes)?;
             contents.insert(new.path.join(name));
         }

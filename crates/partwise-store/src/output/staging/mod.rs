@@ -1,5 +1,6 @@
 //! The hidden folder beside an output in which its next version is built, and the step that publishes it.
 
+mod handover;
 mod lease;
 mod local;
 mod lock;
@@ -12,18 +13,19 @@ use crate::Location;
 /// Dropping it removes the folder and releases the lock.
 pub trait Staging: Send + Sync {
     fn folder(&self) -> &Location;
-    /// Waits until no other run is publishing this output, and keeps them out from then on.
+    /// Waits until no other run is publishing this output, and keeps them out from then on. Finishes a commit that was
+    /// cut short.
     fn lock(&mut self, watch: &Watch) -> Result;
     /// Puts a staged file in the output's place.
-    fn publish_file(&self, staged: &Location, watch: &Watch) -> Result;
+    fn publish_file(&mut self, staged: &Location, watch: &Watch) -> Result;
     /// Puts a folder in the output's place, adding its manifest and `_SUCCESS`.
-    fn publish_folder(&self, new: &NewFolder, watch: &Watch) -> Result;
+    fn publish_folder(&mut self, new: &NewFolder, watch: &Watch) -> Result;
 }
 
 pub struct NewFolder {
     /// Staged files, each with its path in the folder.
     pub files: Vec<(Location, String)>,
-    pub manifest: Vec<u8>,
+    pub manifest: String,
     /// Whether the old folder's other files stay, but for its `_REJECTS`.
     pub keeps_old_files: bool,
 }
@@ -32,6 +34,11 @@ pub struct NewFolder {
 const PREFIX: &str = ".partwise-staging-";
 /// Starts the name of a lock on an output, which lies beside that output.
 const LOCK: &str = ".partwise-lock-";
+
+/// Whether `output` is missing or incomplete because a commit was cut short. The next commit finishes that one first.
+pub fn was_cut_short(output: &Location) -> Result<bool> {
+    Ok(!output.is_local() && handover::is_pending(&output.resolved()?)?)
+}
 
 /// Also clears away what killed runs left beside `output`.
 pub fn begin(output: &Location, sync: bool) -> Result<Box<dyn Staging>> {

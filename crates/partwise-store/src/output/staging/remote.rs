@@ -4,17 +4,15 @@
 //! A staging folder is live while the lease beside it is. The lock is a lease too: a run holds it if, having written
 //! its own, it lists no other. Of two runs that try at once, the later to write must see the earlier.
 
-use std::collections::BTreeSet;
 use std::io;
-use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use partwise_base::{Error, Result, Watch};
+use partwise_base::{Error, Remedy, Result, Watch};
 
+use super::handover::{self, Handover, Move, PENDING, Places, in_parallel};
 use super::lease::{self, Lease};
 use super::{LOCK, NewFolder, PREFIX, Staging};
-use crate::output::{MANIFEST, REJECTS, SUCCESS};
+use crate::output::{MANIFEST, SUCCESS};
 use crate::{Entry, Location, Remote};
 
 pub struct RemoteStaging {
@@ -24,6 +22,8 @@ pub struct RemoteStaging {
     has_folders: bool,
     alive: Lease,
     publishing: Option<Lease>,
+    /// Set while the folder may hold what is missing from the output.
+    is_needed: bool,
 }
 
 const LEASE: &str = ".lease";
@@ -32,7 +32,6 @@ const STAGING_EXPIRY: Duration = Duration::from_secs(600);
 const LOCK_EXPIRY: Duration = Duration::from_secs(60);
 /// A holder that cannot renew its lock stops well before another run may take it.
 const LOCK_LAPSE: Duration = Duration::from_secs(30);
-const REQUESTS_AT_ONCE: usize = 16;
 
 impl RemoteStaging {
     pub fn begin(named: &Location) -> Result<Self> {
@@ -48,10 +47,11 @@ impl RemoteStaging {
 
         let name = format!("{PREFIX}{}", lease::run_name());
         let alive = Lease::take(home.join(format!("{name}{LEASE}")), Duration::MAX)
-            .map_err(|error| Error::new(error.kind(), format_args!("cannot stage {named}: {error}")))?;
+            .map_err(|error| error.within(format_args!("cannot stage {named}")))?;
         let folder = home.join(&name);
-        let staging = Self { output, parent, folder, has_folders: remote.has_folders(), alive, publishing: None };
-        remote.make_folder(&staging.folder.path, 0o755).map_err(named.cannot("write"))?;
+        let has_folders = remote.has_folders();
+        let staging = Self { output, parent, folder, has_folders, alive, publishing: None, is_needed: false };
+        remote.make_folder(&staging.folder.path, 0o777).map_err(named.cannot("write"))?;
         // What cannot be removed now is removed by the next run.
         _ = clear_dead_runs(&home, &name);
         Ok(staging)
@@ -84,78 +84,67 @@ impl RemoteStaging {
         ))
     }
 
-    /// The last chance to stop with the old output untouched. From here on, stopping would cost more than finishing.
-    fn check_ready(&self, watch: &Watch) -> Result {
-        self.check_alive()?;
-        watch.check()?;
-        self.check_lock()
-    }
-
     fn cannot_write(&self, problem: &str) -> Error {
         self.output.cannot("write")(io::Error::other(problem))
     }
 
-    /// Moves the old output aside and `new` into its place.
-    fn swap(&self, new: &Location, has_old: bool) -> Result {
-        if !has_old {
-            return new.rename(&self.output);
+    /// The move of a staged file to `path` in the output.
+    fn plan_move(&self, staged: &Location, path: &str) -> Result<Move> {
+        match (staged.stat()?, staged.within(&self.folder)) {
+            (Some(Entry::File { len }), Some(name)) => {
+                Ok(Move { staged: name.to_string_lossy().into(), path: path.into(), len })
+            }
+            _ => Err(self.cannot_write(&format!("its staged file {staged} is gone"))),
         }
-        let aside = self.folder.join(".old");
-        self.output.store.rename(&self.output.path, &aside.path).map_err(self.output.cannot("replace"))?;
-        new.rename(&self.output).inspect_err(|_| _ = aside.rename(&self.output))
     }
 
-    /// Takes `_SUCCESS` away, leaving a manifest by which a later `--overwrite` knows the folder for a job's.
-    fn mark_torn(&self) -> Result {
-        let manifest = self.output.join(MANIFEST);
-        if manifest.stat()?.is_none() {
-            manifest.write_all(b"{}\n")?;
-        }
-        self.output.join(SUCCESS).remove()
-    }
-
-    fn publish_in_place(&self, new: &NewFolder, old: Option<Entry>, watch: &Watch) -> Result {
-        // Asking for each target also shows up a key that S3 will not take.
-        in_parallel(&new.files, |(staged, path)| match (staged.stat()?, self.output.join(path).stat()?) {
-            (None, _) => Err(self.cannot_write(&format!("its staged file {staged} is gone"))),
-            (_, Some(Entry::Folder)) if new.keeps_old_files => Err(self.cannot_write(&format!("{path} is a folder"))),
-            _ => watch.check(),
-        })?;
+    fn plan_in_place(&self, new: &NewFolder, old: Option<Entry>, watch: &Watch) -> Result<Handover> {
         if matches!(old, Some(Entry::File { .. })) && !self.output.list()?.is_empty() {
             return Err(self.cannot_write("it is both an object and a folder of others; it is left alone"));
         }
-        let mut leftovers = Leftovers::new(new);
-        if old == Some(Entry::Folder) && !new.keeps_old_files {
-            leftovers.find(&self.output, Path::new(""))?;
-        } else if new.keeps_old_files && !leftovers.files.contains(Path::new(REJECTS)) {
-            leftovers.stale.push(self.output.join(REJECTS));
-        }
-        self.check_ready(watch)?;
+        let files = in_parallel(&new.files, |(staged, path)| {
+            watch.check()?;
+            // Asking for each target also shows up a key that S3 will not take.
+            if self.output.join(path).stat()? == Some(Entry::Folder) && new.keeps_old_files {
+                return Err(self.cannot_write(&format!("{path} is a folder")));
+            }
+            self.plan_move(staged, path)
+        })?;
+        Ok(Handover::InPlace { files, manifest: new.manifest.clone(), keeps_old_files: new.keeps_old_files })
+    }
 
-        let remove = |old: &Location| self.check_lock().and_then(|()| old.remove());
-        let publish = || {
-            if let Some(Entry::File { .. }) = old {
-                remove(&self.output)?;
+    fn hand_over(&mut self, handover: Handover, old: Option<Entry>, watch: &Watch) -> Result {
+        // This is the last chance to stop. From here on, stopping would cost more than finishing.
+        self.check_alive()?;
+        watch.check()?;
+        self.check_lock()?;
+        let replaces_in_one_step = matches!((&handover, old), (Handover::File(_), Some(Entry::File { .. })));
+        self.is_needed = old.is_some() && !replaces_in_one_step;
+
+        let places = Places { staging: &self.folder, output: &self.output, check_lock: &|| self.check_lock() };
+        if self.is_needed {
+            handover.store(&places)?;
+        }
+        // The second attempt finds out what the failed request did, and goes on from there.
+        let done = handover.run(&places).or_else(|_| self.check_alive().and_then(|()| handover.run(&places)));
+        if let Err(error) = done {
+            if self.is_needed {
+                return Err(error.advising(Remedy::other(format_args!(
+                    "the new output is kept in {}; if {} is incomplete, the next --overwrite or --update finishes it",
+                    self.folder, self.output
+                ))));
             }
-            self.mark_torn()?;
-            in_parallel(&leftovers.in_the_way, remove)?;
-            in_parallel(&new.files, |(staged, path)| {
-                self.check_lock().and_then(|()| staged.rename(&self.output.join(path)))
-            })?;
-            in_parallel(&leftovers.stale, remove)?;
-            for (name, bytes) in [(MANIFEST, &new.manifest[..]), (SUCCESS, b"")] {
-                self.check_lock()?;
-                self.output.join(name).write_all(bytes)?;
+            let is_partly_filled = old.is_none() && matches!(handover, Handover::InPlace { .. });
+            if is_partly_filled && places.remove(&self.output.join(SUCCESS)).is_ok() {
+                _ = places.remove(&self.output);
             }
-            Ok(())
-        };
-        publish().map_err(|error: Error| {
-            if old.is_none() && remove(&self.output.join(SUCCESS)).and_then(|()| remove(&self.output)).is_ok() {
-                return error;
-            }
-            let output = &self.output;
-            Error::new(error.kind(), format_args!("{error}\n{output} may be incomplete; --overwrite replaces it"))
-        })
+            return Err(error);
+        }
+        if std::mem::take(&mut self.is_needed) {
+            // What cannot be removed now is removed by the next run.
+            _ = handover::pending_file(&self.output).remove();
+        }
+        Ok(())
     }
 }
 
@@ -176,7 +165,11 @@ impl Staging for RemoteStaging {
             let lock = Lease::take(self.parent.join(&own), LOCK_LAPSE)?;
             if !self.is_contested(&start, &own)? {
                 self.publishing = Some(lock);
-                return Ok(());
+                return handover::finish_pending(&self.output, &|| self.check_lock()).map_err(|error| {
+                    let file = handover::pending_file(&self.output);
+                    let error = error.within("cannot finish an earlier run's commit");
+                    error.advising(Remedy::other(format_args!("to give that commit up, remove {file}")))
+                });
             }
             drop(lock);
             longest_pause = (longest_pause * 2).min(2000);
@@ -184,75 +177,39 @@ impl Staging for RemoteStaging {
         }
     }
 
-    fn publish_file(&self, staged: &Location, watch: &Watch) -> Result {
-        let old = self.output.stat()?;
-        staged.read()?;
-        self.check_ready(watch)?;
-        match old {
-            Some(Entry::Folder) if self.has_folders => return self.swap(staged, true),
-            Some(Entry::Folder) => self.mark_torn().and_then(|()| self.output.remove())?,
-            _ => {}
-        }
-        staged.rename(&self.output)
+    fn publish_file(&mut self, staged: &Location, watch: &Watch) -> Result {
+        let (old, file) = (self.output.stat()?, self.plan_move(staged, "")?);
+        let is_swap = self.has_folders && old == Some(Entry::Folder);
+        self.hand_over(if is_swap { Handover::Swap(file.staged) } else { Handover::File(file) }, old, watch)
     }
 
-    fn publish_folder(&self, new: &NewFolder, watch: &Watch) -> Result {
+    fn publish_folder(&mut self, new: &NewFolder, watch: &Watch) -> Result {
+        const GATHERED: &str = ".new";
         let old = self.output.stat()?;
         if !self.has_folders {
-            return self.publish_in_place(new, old, watch);
+            return self.hand_over(self.plan_in_place(new, old, watch)?, old, watch);
         }
         // Gathering the files first shows up a name that HDFS will not take, while that still costs nothing.
-        let whole = self.folder.join(".new");
-        whole.join(MANIFEST).write_all(&new.manifest)?;
+        let whole = self.folder.join(GATHERED);
         in_parallel(&new.files, |(staged, path)| watch.check().and_then(|()| staged.rename(&whole.join(path))))?;
         if new.keeps_old_files {
             let files = new.files.iter().map(|(_, path)| (whole.join(path), path.clone())).collect();
             let gathered = NewFolder { files, manifest: new.manifest.clone(), keeps_old_files: true };
-            return self.publish_in_place(&gathered, old, watch);
+            return self.hand_over(self.plan_in_place(&gathered, old, watch)?, old, watch);
         }
+        whole.join(MANIFEST).write_all(new.manifest.as_bytes())?;
         whole.join(SUCCESS).write_all(b"")?;
-        self.check_ready(watch)?;
-        self.swap(&whole, old.is_some())
+        self.hand_over(Handover::Swap(GATHERED.into()), old, watch)
     }
 }
 
 impl Drop for RemoteStaging {
     fn drop(&mut self) {
         self.publishing = None;
-        // What cannot be removed now is removed by the next run.
-        _ = self.folder.remove();
-    }
-}
-
-/// What an old folder holds that the new one does not.
-struct Leftovers<'a> {
-    /// Those of the new folder.
-    files: BTreeSet<&'a Path>,
-    folders: BTreeSet<&'a Path>,
-    /// Files where a folder is to go, and folders where a file is.
-    in_the_way: Vec<Location>,
-    stale: Vec<Location>,
-}
-
-impl<'a> Leftovers<'a> {
-    fn new(new: &'a NewFolder) -> Self {
-        let names = new.files.iter().map(|(_, path)| path.as_str()).chain([MANIFEST, SUCCESS]);
-        let files: BTreeSet<_> = names.map(Path::new).collect();
-        let folders = files.iter().flat_map(|file| file.ancestors().skip(1)).collect();
-        Self { files, folders, in_the_way: Vec::new(), stale: Vec::new() }
-    }
-
-    fn find(&mut self, output: &Location, inner: &Path) -> Result {
-        for (name, entry) in output.join(inner).list()? {
-            let path = inner.join(name);
-            match (entry == Entry::Folder, self.folders.contains(&*path), self.files.contains(&*path)) {
-                (true, true, _) => self.find(output, &path)?,
-                (false, _, true) => {}
-                (_, false, false) => self.stale.push(output.join(path)),
-                _ => self.in_the_way.push(output.join(path)),
-            }
+        if !self.is_needed {
+            // What cannot be removed now is removed by the next run.
+            _ = self.folder.remove();
         }
-        Ok(())
     }
 }
 
@@ -282,32 +239,26 @@ fn clear_dead_runs(home: &Location, own: &str) -> Result {
         _ = match name.strip_suffix(LEASE) {
             // The lease goes first: its absence tells a run that was only asleep not to commit.
             Some(folder) if stamps.age(*written) > STAGING_EXPIRY || lease::has_ended(&folder[PREFIX.len()..]) => {
-                home.join(name).remove().and_then(|()| home.join(folder).remove())
+                home.join(name).remove().and_then(|()| clear(home, folder))
             }
-            None if written.is_none() && home.join(format!("{name}{LEASE}")).stat()?.is_none() => {
-                home.join(name).remove()
-            }
+            None if written.is_none() && home.join(format!("{name}{LEASE}")).stat()?.is_none() => clear(home, name),
             _ => Ok(()),
         };
     }
     Ok(())
 }
 
-fn remote(location: &Location) -> Result<&dyn Remote> {
-    location.store.remote().ok_or_else(|| location.cannot("write")(io::ErrorKind::Unsupported.into()))
+/// Removes a dead run's staging folder, unless an unfinished handover needs it.
+fn clear(home: &Location, name: &str) -> Result {
+    let folder = home.join(name);
+    for (pending, _) in home.list_starting(PENDING)? {
+        if handover::pending_folder(&home.join(pending))?.is_some_and(|needed| needed.path == folder.path) {
+            return Ok(());
+        }
+    }
+    folder.remove()
 }
 
-/// Stops at the first failure.
-fn in_parallel<T: Sync>(items: &[T], request: impl Fn(&T) -> Result + Sync) -> Result {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let mut own = std::iter::from_fn(|| items.get(next.fetch_add(1, Relaxed)));
-        own.try_for_each(&request).inspect_err(|_| next.store(items.len(), Relaxed))
-    };
-    std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..items.len().min(REQUESTS_AT_ONCE)).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
+fn remote(location: &Location) -> Result<&dyn Remote> {
+    location.store.remote().ok_or_else(|| location.cannot("write")(io::ErrorKind::Unsupported.into()))
 }
