@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::matching::Matching;
+
 /// `read` is always `used + filtered + skipped + rejected`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,6 +19,9 @@ pub struct Counters {
     /// The user's own counters, by group and name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub user: BTreeMap<String, BTreeMap<String, i64>>,
+    /// How the rows fared at each join and lookup, by its label.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub joins: BTreeMap<String, Matching>,
     /// Facts that some row showed, for checks that need the whole input. They are spent before the commit.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub marks: BTreeSet<Mark>,
@@ -43,6 +48,12 @@ impl Counters {
         }
     }
 
+    /// Drops what only the running job needed.
+    pub fn settle(&mut self) {
+        self.marks.clear();
+        self.joins.values_mut().for_each(Matching::forget_positions);
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.read += other.read;
         self.used += other.used;
@@ -51,6 +62,9 @@ impl Counters {
         self.rejected += other.rejected;
         self.written += other.written;
         self.marks.extend(&other.marks);
+        for (label, matching) in &other.joins {
+            self.joins.entry(label.clone()).or_default().add(matching);
+        }
         for (group, names) in &other.user {
             names.iter().for_each(|(name, &amount)| self.count(group, name, amount));
         }

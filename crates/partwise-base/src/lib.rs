@@ -2,6 +2,7 @@
 
 pub mod counters;
 mod error;
+mod matching;
 mod remedy;
 pub mod time;
 mod watch;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use partwise_launch::{BadRowArgs, RunArgs};
-use partwise_query::{CommonArgs, GroupArgs, SortArgs, SplitArgs};
+use partwise_query::{GroupArgs, JobStep, MapArgs, Query, SortArgs, SplitArgs};
 
 /// Examples come first, since most people copy one and change it.
 const LAYOUT: &str = "{about-with-newline}\n{before-help}{usage-heading} {usage}\n\n{all-args}{after-help}";
@@ -23,10 +23,13 @@ pub enum Command {
     /// One row for each key: its counts, sums and other aggregates
     #[command(help_template = LAYOUT, before_help = include_str!("help/group.txt").trim_end(), after_help = expression_help())]
     Group(Launched<GroupArgs>),
+    /// One computed row for each row, in input order; also converts between formats
+    #[command(help_template = LAYOUT, before_help = include_str!("help/map.txt").trim_end(), after_help = expression_help())]
+    Map(Launched<MapArgs>),
     /// Copy rows, byte for byte, into a file for each part
     #[command(help_template = LAYOUT, before_help = include_str!("help/split.txt").trim_end(), after_help = expression_help())]
     Split(Launched<SplitArgs>),
-    /// Sort rows, unchanged and stably
+    /// Sort rows stably, unchanged or with computed columns
     #[command(help_template = LAYOUT, before_help = include_str!("help/sort.txt").trim_end(), after_help = expression_help())]
     Sort(Launched<SortArgs>),
     /// Run a job that is kept in a TOML file
@@ -57,19 +60,34 @@ pub struct JobFileArgs {
     /// The job file
     #[arg(value_name = "JOB.toml")]
     pub job_file: PathBuf,
-    // The options of `group` include those of the other commands.
+    // With this one, the options of `group` include those of the other commands.
+    /// For `map` and `sort`: the columns to write
+    #[arg(long, value_name = "EXPRS", allow_hyphen_values = true, help_heading = "Job")]
+    select: Vec<String>,
     #[command(flatten)]
     flags: Launched<GroupArgs>,
 }
 
+/// A job, as a command line or a job file asks for it.
+pub struct Request {
+    pub steps: Vec<JobStep>,
+    /// The input of a job file that has steps. Otherwise there is one command, which has its own.
+    pub input: Option<Vec<PathBuf>>,
+    pub bad: BadRowArgs,
+    pub run: RunArgs,
+}
+
 impl Command {
-    pub fn common_mut(&mut self) -> Option<&mut CommonArgs> {
-        match self {
-            Self::Group(group) => Some(&mut group.job.common),
-            Self::Split(split) => Some(&mut split.job.common),
-            Self::Sort(sort) => Some(&mut sort.job.common),
-            _ => None,
-        }
+    /// `None` for a command that is not itself a job.
+    pub fn into_request(self) -> Option<Request> {
+        let (query, bad, run) = match self {
+            Self::Group(Launched { job, bad, run }) => (Query::Group(job), bad, run),
+            Self::Map(Launched { job, bad, run }) => (Query::Map(job), bad, run),
+            Self::Split(Launched { job, bad, run }) => (Query::Split(job), bad, run),
+            Self::Sort(Launched { job, bad, run }) => (Query::Sort(job), bad, run),
+            _ => return None,
+        };
+        Some(Request { steps: vec![JobStep { name: None, query }], input: None, bad, run })
     }
 }
 

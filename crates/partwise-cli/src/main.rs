@@ -9,11 +9,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 use partwise_base::{Error, ErrorKind, Result};
-use partwise_engine::Files;
 use partwise_launch::{exit_code, launch, report_early_failure, report_named_in};
-use partwise_query::{CommonArgs, Copy, Group};
+use partwise_query::{Query, job_of_steps};
 
-use crate::commands::{Cli, Command, Launched};
+use crate::commands::{Cli, Command, Request};
 
 fn main() -> ExitCode {
     // Hadoop's single-dash words are not clap's grammar.
@@ -28,51 +27,41 @@ fn main() -> ExitCode {
         error.exit()
     };
     let matches = Cli::command().try_get_matches().unwrap_or_else(|error| refuse(error));
-    let command = match matches.subcommand() {
+    let request = match matches.subcommand() {
         Some(("run", flags)) => jobfile::load(flags),
-        _ => Ok(Cli::from_arg_matches(&matches).unwrap_or_else(|error| refuse(error)).command),
+        _ => match Cli::from_arg_matches(&matches).unwrap_or_else(|error| refuse(error)).command {
+            Command::Completions { shell } => return exit_code(print(|out| write_completions(shell, out))),
+            Command::Man => return exit_code(print(help::write_man_page)),
+            job => Ok(job.into_request().expect("every other command is a job")),
+        },
     };
-    if let Ok(
-        Command::Group(Launched { run, .. })
-        | Command::Split(Launched { run, .. })
-        | Command::Sort(Launched { run, .. }),
-    ) = &command
-    {
-        report.clone_from(&run.report);
+    if let Ok(request) = &request {
+        report.clone_from(&request.run.report);
     }
-    exit_code(command.and_then(run).inspect_err(|error| report_early_failure(report.as_deref(), error)))
+    exit_code(request.and_then(run).inspect_err(|error| report_early_failure(report.as_deref(), error)))
 }
 
-fn run(mut command: Command) -> Result {
-    if let Some(common) = command.common_mut() {
-        common.has_terminal = partwise_launch::has_terminal();
-        if common.input.is_empty() && io::stdin().is_terminal() {
-            return Err(Error::usage("there is no input; name a file, pipe rows in, or pass `-` to type them"));
-        }
+fn run(Request { mut steps, input, bad, run }: Request) -> Result {
+    for step in &mut steps {
+        step.query.common_mut().has_terminal = partwise_launch::has_terminal();
     }
-    let files = |common: &CommonArgs| Files::new(common.input.clone());
-    match &command {
-        Command::Group(Launched { job, bad, run }) => {
-            launch(&Group::new(job)?.job(files(&job.common)), job.common.output(), run, bad)
-        }
-        Command::Split(Launched { job, bad, run }) => {
-            let split = Copy::split(job)?;
-            if split.is_routed() && job.common.output.is_none() && !run.dry_run {
-                return Err(Error::usage("split writes a folder of parts; name it with -o"));
-            }
-            launch(&split.job(files(&job.common)), job.common.output(), run, bad)
-        }
-        Command::Sort(Launched { job, bad, run }) => {
-            launch(&Copy::sort(job)?.job(files(&job.common)), job.common.output(), run, bad)
-        }
-        Command::Run(_) => unreachable!("a job file stands for one of the commands above"),
-        Command::Streaming => unreachable!("it reads its own command line"),
-        Command::Completions { shell } => print(|out| {
-            clap_complete::generate(*shell, &mut Cli::command(), "partwise", out);
-            Ok(())
-        }),
-        Command::Man => print(help::write_man_page),
+    let (first, last) = (&steps[0].query, &steps[steps.len() - 1].query);
+    if first.common().input.is_empty() && input.as_ref().is_none_or(Vec::is_empty) && io::stdin().is_terminal() {
+        return Err(Error::usage("there is no input; name a file, pipe rows in, or pass `-` to type them"));
     }
+    let job = match input {
+        Some(input) => job_of_steps(input, &steps)?,
+        None => last.job()?,
+    };
+    if matches!(last, Query::Split(_)) && last.common().is_routed() && last.common().output.is_none() && !run.dry_run {
+        return Err(Error::usage("split writes a folder of parts; name it with -o"));
+    }
+    launch(&job, last.common().output(), &run, &bad)
+}
+
+fn write_completions(shell: clap_complete::Shell, out: &mut Vec<u8>) -> io::Result<()> {
+    clap_complete::generate(shell, &mut Cli::command(), "partwise", out);
+    Ok(())
 }
 
 fn print(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result {

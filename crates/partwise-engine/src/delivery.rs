@@ -110,7 +110,7 @@ impl<'a> Delivery<'a> {
         }
         staged.extend(files.finish()?);
         counters.written = staged.iter().map(|staged| staged.rows).sum();
-        counters.marks.clear();
+        counters.settle();
 
         let mut report = Report { counters, ..Report::default() };
         if let Some(rejects) = rejects.filter(|_| report.counters.rejected > 0 || settings.rejects.is_some()) {

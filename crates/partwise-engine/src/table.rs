@@ -11,8 +11,8 @@ use std::ops::Range;
 use foldhash::fast::RandomState;
 
 use crate::cache::{self, AHEAD, prefetch};
-use crate::key::{Keys, LOW_BYTES};
-use crate::sort;
+use crate::key::{Keys, LOW_BYTES, first_16};
+use crate::{BATCH, sort};
 
 pub struct Table {
     /// 0, or a key's number plus 1, with bits of its hash in the high bits that numbers do not reach.
@@ -83,6 +83,23 @@ impl Table {
             }
         }
         (self.batch, self.misses) = (batch, misses);
+    }
+
+    /// Sets `numbers` for up to a batch of keys, with `u32::MAX` for one that is not there. `soon` is as above.
+    #[inline]
+    pub fn find(&self, keys: &Keys, numbers: &mut Vec<u32>, soon: impl Fn(usize)) {
+        let (mut batch, mut misses) = ([(0, 0); BATCH], [0; BATCH]);
+        numbers.resize(keys.len(), 0);
+        let missed = self.look_up(keys, &mut batch[..keys.len()], numbers, &mut misses, &soon);
+        for &index in &misses[..missed] {
+            let (word, hash) = batch[index as usize];
+            numbers[index as usize] = self.search(word, hash, || keys.get(index as usize)).unwrap_or(u32::MAX);
+        }
+    }
+
+    pub fn find_one(&self, key: &[u8]) -> Option<u32> {
+        let (word, hash) = self.pack(first_16(key), key);
+        self.search(word, hash, || key).ok()
     }
 
     /// Fills `batch` and `numbers`, lists the keys whose numbers are not proven in `misses`, and counts those.
@@ -176,24 +193,34 @@ impl Table {
         (LONG, self.hasher.hash_one(key) as u32)
     }
 
+    /// The key's number, or else the free slot where it would go.
     #[inline]
-    fn probe<'k>(&mut self, word: u128, hash: u32, key: impl Fn() -> &'k [u8]) -> u32 {
+    fn search<'k>(&self, word: u128, hash: u32, key: impl Fn() -> &'k [u8]) -> Result<u32, u32> {
         let mask = self.slots.len() as u32 - 1;
         let mut at = hash & mask;
         loop {
             let slot = self.slots[at as usize];
             if slot == 0 {
-                break;
+                return Err(at);
             }
             let number = (slot & mask) as usize - 1;
             if (slot ^ hash) & !mask == 0
                 && if word == LONG { self.key(number) == key() } else { self.words[number] == word.to_le_bytes() }
             {
-                return number as u32;
+                return Ok(number as u32);
             }
             at = (at + 1) & mask;
         }
-        let mut word = word;
+    }
+
+    /// The key's number, which is the next one if it is new.
+    #[inline]
+    fn probe<'k>(&mut self, mut word: u128, hash: u32, key: impl Fn() -> &'k [u8]) -> u32 {
+        let mask = self.slots.len() as u32 - 1;
+        let at = match self.search(word, hash, &key) {
+            Ok(number) => return number,
+            Err(free) => free,
+        };
         if word == LONG {
             word |= (self.long.len() as u128) << 64 | (key().len() as u128) << 32 | u128::from(hash);
             let len = self.long.len() + key().len();

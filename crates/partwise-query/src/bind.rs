@@ -1,11 +1,9 @@
 //! Turns a tree of syntax into steps. A scope says what its names mean.
 
-use partwise_base::{Error, ErrorKind, Result, closest};
-use partwise_format::input::{Column, same_name};
+use partwise_base::{Error, Result, closest};
 
 use crate::builder::{Builder, Type, Typed};
 use crate::functions::{self, Call, Function};
-use crate::program::Input;
 use crate::syntax::{Expr, Form, Span};
 use crate::value::{Cell, Heap, Kind, NumberStyle, Value};
 
@@ -91,53 +89,4 @@ fn misplaced_aggregate(span: &Span) -> Error {
         _ => "",
     };
     span.mistake(format_args!("an aggregate cannot stand here, where a single row is read{advice}"))
-}
-
-/// The scope of one row of input.
-#[derive(Default)]
-pub struct Columns {
-    /// From `--columns`.
-    pub given: Vec<(String, isize)>,
-    /// The columns that the job reads, each with where it was first named.
-    pub used: Vec<(Column, Span)>,
-}
-
-impl Scope for Columns {
-    fn resolve(&mut self, expr: &Expr, builder: &mut Builder) -> Result<Option<Typed>> {
-        let column = match &expr.form {
-            Form::Place(place) => Column::At(*place),
-            Form::Column(name) if self.given.is_empty() => Column::Named(name.clone()),
-            Form::Column(name) => match self.given.iter().find(|(given, _)| same_name(given, name)) {
-                Some((_, place)) => Column::At(*place),
-                None => {
-                    let names: Vec<_> = self.given.iter().map(|(given, _)| given.clone()).collect();
-                    return Err(expr.span.mistake(partwise_format::input::Layout::no_column(
-                        "--columns",
-                        name,
-                        &names,
-                    )));
-                }
-            },
-            _ => return Ok(None),
-        };
-        let is_same = |other: &Column| match (&column, other) {
-            (Column::Named(a), Column::Named(b)) => same_name(a, b),
-            (a, b) => a == b,
-        };
-        let index = self.used.iter().position(|(other, _)| is_same(other)).unwrap_or_else(|| {
-            self.used.push((column.clone(), expr.span.clone()));
-            self.used.len() - 1
-        });
-        Ok(Some(builder.input(Input::Field(index), Type::Field, &expr.span)))
-    }
-}
-
-impl Columns {
-    /// Points out where a column that the input lacks is named.
-    pub fn explain(&self, error: Error) -> Error {
-        match error.kind() {
-            ErrorKind::NoColumn(index) => self.used[index].1.point_out(ErrorKind::Usage, error),
-            _ => error,
-        }
-    }
 }

@@ -9,6 +9,7 @@ use partwise_store::encoding::Encoding;
 use partwise_store::output::Meaning;
 
 use crate::kernel::{Args, Kernel, strict, swift_reader};
+use crate::lookup::Lookup;
 use crate::program::{Input, Op, Program, Step};
 use crate::syntax::Span;
 use crate::value::{Cell, Heap, Kind, NumberStyle, TimeStyle, Unit, Value, float};
@@ -69,6 +70,7 @@ pub struct Builder {
     /// The lookup tables that were read.
     pub side_files: Vec<PathBuf>,
     pub meaning: Meaning,
+    pub lookups: Vec<Lookup>,
     steps: Vec<Step>,
     known: HashMap<(String, Vec<usize>), usize>,
     /// The steps that would fail for every row. That is a mistake only if no `case` or its like guards them.
@@ -80,8 +82,8 @@ const MOST_STEPS: usize = 5000;
 
 impl Builder {
     pub fn new(numbers: NumberStyle, times: TimeStyle, folder: PathBuf, encoding: Option<&'static Encoding>) -> Self {
-        let (side_files, meaning, steps, known, doomed) = Default::default();
-        Self { numbers, times, folder, encoding, side_files, meaning, steps, known, doomed }
+        let (side_files, lookups, meaning, steps, known, doomed) = Default::default();
+        Self { numbers, times, folder, encoding, side_files, lookups, meaning, steps, known, doomed }
     }
 
     pub fn program<'a>(&self, results: impl IntoIterator<Item = &'a Typed>) -> Result<Program> {

@@ -1,27 +1,31 @@
-//! The declarative jobs `group`, `split` and `sort`, and the expressions that they are written in.
+//! The declarative jobs `group`, `map`, `split` and `sort`, and the expressions that they are written in.
 //!
-//! Text is parsed (`syntax`) and bound to steps (`bind`, `builder`, `functions`) once. Each thread then runs the steps
-//! (`program`) on a batch of rows at a time (`rows`), and a job turns the results into the engine's pairs.
+//! Text is parsed (`syntax`) and bound to programs (`bind`, `builder`, `functions`) once. Each thread then runs them on
+//! a batch of rows at a time (`rows`), and a command's stage turns the results into the engine's pairs.
 //!
-//! A module imports only those to its left:
-//! `value, syntax < kernel < program < builder < functions < bind < rows < route, order < output < copy, group`.
+//! A module imports only those to its left: `options, value, syntax < kernel < program < index < lookup < builder <
+//! functions < bind < rows < join, route, order < output < step < rowwise, group < steps`.
 
 mod bind;
 mod builder;
-mod copy;
 mod functions;
 mod group;
+mod index;
+mod join;
 mod kernel;
+mod lookup;
 mod options;
 mod order;
 mod output;
 mod program;
 mod route;
 mod rows;
+mod rowwise;
+mod step;
+mod steps;
 mod syntax;
 mod value;
 
-pub use copy::Copy;
 pub use functions::function_help;
-pub use group::Group;
-pub use options::{CommonArgs, GroupArgs, SortArgs, SplitArgs};
+pub use options::{CommonArgs, GroupArgs, InputArgs, MapArgs, SortArgs, SplitArgs};
+pub use steps::{JobStep, Query, job_of_steps};

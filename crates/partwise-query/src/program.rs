@@ -37,6 +37,8 @@ pub struct Step {
 pub struct Program {
     steps: Vec<Step>,
     results: Vec<usize>,
+    /// The builder's number for each step, in rising order.
+    numbers: Vec<usize>,
 }
 
 /// One thread's columns for a program.
@@ -63,11 +65,21 @@ impl Program {
                 args.iter_mut().for_each(|arg| *arg = places[*arg]);
             }
         }
-        Self { steps: kept, results: results.iter().map(|&step| places[step]).collect() }
+        let numbers = (0..steps.len()).filter(|&at| is_needed[at]).collect();
+        Self { steps: kept, numbers, results: results.iter().map(|&step| places[step]).collect() }
     }
 
     pub fn span_of_step(&self, step: usize) -> Option<&Span> {
         self.steps.get(step).map(|step| &step.span)
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = Input> {
+        self.steps.iter().filter_map(|step| if let Op::Input(input) = step.op { Some(input) } else { None })
+    }
+
+    /// `number` is the builder's.
+    pub fn has_step(&self, number: usize) -> bool {
+        self.numbers.binary_search(&number).is_ok()
     }
 
     pub fn frame(&self) -> Frame<'_> {
@@ -108,6 +120,11 @@ impl Frame<'_> {
                 }
             }
         }
+    }
+
+    /// The column of a step that the program has, by the builder's number. It may hold faults.
+    pub fn step(&self, number: usize) -> &[Cell] {
+        &self.columns[self.program.numbers.partition_point(|&other| other < number)][..self.len]
     }
 
     /// The column of the result with this index.

@@ -8,7 +8,7 @@ use clap_mangen::roff::{Roff, roman};
 
 use crate::commands::{Cli, expression_help};
 
-/// One page for all commands. Options that they share are listed once, under `group`.
+/// One page for all commands. `run` has the options of them all, so they are listed once, as its.
 pub fn write_man_page(out: &mut Vec<u8>) -> io::Result<()> {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
@@ -22,7 +22,7 @@ pub fn write_man_page(out: &mut Vec<u8>) -> io::Result<()> {
         let text = format!("{}.\n\n{}", about.unwrap_or_default(), examples.unwrap_or_default());
         write_verbatim(&format!("partwise {}", command.get_name()), &text, out)?;
     }
-    cli.find_subcommand("group").map_or(Ok(()), |group| Man::new(group.clone()).render_options_section(out))?;
+    cli.find_subcommand("run").map_or(Ok(()), |run| Man::new(run.clone()).render_options_section(out))?;
     write_verbatim("EXPRESSIONS", &expression_help(), out)?;
     write_verbatim(
         "EXIT STATUS",

@@ -314,6 +314,11 @@ impl Layout {
         self.format == Some(Format::RECORDS)
     }
 
+    /// The fields of the header or the first row.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
     pub fn delimiter(&self) -> Delimiter {
         self.dialect.delimiter
     }

@@ -138,6 +138,10 @@ impl Reader {
         &self.sources
     }
 
+    pub fn watch(&self) -> &Watch {
+        &self.watch
+    }
+
     pub fn options(&self) -> &ReadOptions {
         &self.options
     }

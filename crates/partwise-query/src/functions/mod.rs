@@ -2,6 +2,7 @@
 
 mod call;
 mod float;
+mod list;
 mod logic;
 mod lookup;
 mod number;
@@ -13,6 +14,7 @@ pub mod time;
 use std::fmt::Write;
 
 pub use call::Call;
+pub use list::{Expand, List, Progress};
 pub use logic::coalesce;
 pub use number::{arithmetic, checked, trimmed};
 use partwise_base::Result;
@@ -22,6 +24,7 @@ use crate::builder::{Type, Typed};
 use crate::value::Rounding;
 
 type Bind = fn(Call) -> Result<Typed>;
+type BindList = fn(Call) -> Result<List>;
 
 pub struct Function {
     /// Such as `round(x, [places])`: brackets mark what may be left out, and `...` any number more.
@@ -29,18 +32,24 @@ pub struct Function {
     pub help: &'static str,
     /// `None` for an aggregate, which a group binds.
     pub bind: Option<Bind>,
+    /// Only for a list, which `--each` binds.
+    pub bind_list: Option<BindList>,
 }
 
 const fn row(usage: &'static str, help: &'static str, bind: Bind) -> Function {
-    Function { usage, help, bind: Some(bind) }
+    Function { usage, help, bind: Some(bind), bind_list: None }
 }
 
 const fn aggregate(usage: &'static str, help: &'static str) -> Function {
-    Function { usage, help, bind: None }
+    Function { usage, help, bind: None, bind_list: None }
+}
+
+const fn list(usage: &'static str, help: &'static str, bind_list: BindList) -> Function {
+    Function { usage, help, bind: Some(list::misplaced), bind_list: Some(bind_list) }
 }
 
 #[rustfmt::skip]
-const FUNCTIONS: [(&str, &[Function]); 6] = [
+const FUNCTIONS: [(&str, &[Function]); 8] = [
     ("Aggregates", &[
         aggregate("count(x)", "Values that are not null; also count(*) and count(distinct x)"),
         aggregate("sum(x)", "The exact total"),
@@ -113,6 +122,19 @@ const FUNCTIONS: [(&str, &[Function]); 6] = [
         row("hours_between(a, b)", "Whole hours elapsed", time::between::<3600>),
         row("days_between(a, b)", "Whole spans of 24 hours elapsed", time::between::<86_400>),
     ]),
+    ("Lists, for --each", &[
+        list("words(x)", "The runs between ASCII blanks", list::words),
+        list("split(x, separator)", "Every piece; an empty one is null", list::split),
+        list("regexp_extract_all(x, pattern, [group])", "Each match, or that group of it", list::regexp_extract_all),
+        list("chars(x)", "Each character", list::chars),
+        list("list(x, ...)", "Those values", list::list),
+        list("series(from, to)", "The integers from one to the other, both included", list::series),
+        list("periods(from, to, unit)", "The start of each calendar unit, such as 'month', that the span touches", list::periods),
+    ]),
+    ("The row's place", &[
+        row("file_name()", "The last component of its file's path", without_row),
+        row("line_number()", "Its first line in that file", without_row),
+    ]),
     ("Routing", &[
         row("which_prefix(x, prefix, ...)", "The place, from 1, of the longest prefix that x has; else 0", route::which_prefix),
         row("bucket(x, limit, ...)", "How many limits are <= x", route::bucket),
@@ -132,7 +154,8 @@ impl Function {
     }
 
     pub fn takes(&self, count: usize) -> bool {
-        let (listed, is_open) = (self.usage.split(',').count(), self.usage.contains("..."));
+        let (listed, is_open) =
+            (if self.usage.ends_with("()") { 0 } else { self.usage.split(',').count() }, self.usage.contains("..."));
         count >= listed - self.usage.matches('[').count() - usize::from(is_open) && (is_open || count <= listed)
     }
 }
@@ -161,9 +184,15 @@ pub fn operator(call: Call) -> Result<Typed> {
         "like" => pattern::like(call),
         "||" => text::concatenate(call),
         "number" => stated(call, Type::Number),
+        "." | "[]" => Err(call.args[0].span.mistake("this is not the name of a joined table or of a list")),
         "negate" => number::negate(call),
         _ => number::arithmetic(call),
     }
+}
+
+/// The scope of a row binds these itself.
+fn without_row(call: Call) -> Result<Typed> {
+    Err(call.span.mistake("this is known only of an input row; put it in --by, or in an aggregate"))
 }
 
 fn stated(call: Call, to: Type) -> Result<Typed> {

@@ -33,14 +33,20 @@ fn matching(call: Call, regex: Regex) -> Result<Typed> {
     call.taking(&[Type::Text])?.reading(0..1, Type::Bool, kernel)
 }
 
-pub fn regexp_extract(call: Call) -> Result<Typed> {
-    let call = call.or_integer(2, 0).taking(&[Type::Text, Type::Text, Type::Number])?;
+/// The second and third arguments: a pattern, and the number of one of its groups.
+pub fn with_group(call: &Call) -> Result<(Regex, usize)> {
     let regex = compile(&call.constant_text(1)?, &call.args[1].span)?;
     let group = call.builder.as_constant(&call.args[2]).and_then(|group| Heap::default().put(group).as_integer());
     let Some(group) = group.and_then(|group| usize::try_from(group).ok()).filter(|&group| group < regex.captures_len())
     else {
         return Err(no_such_group(&regex, &call.args[2].span));
     };
+    Ok((regex, group))
+}
+
+pub fn regexp_extract(call: Call) -> Result<Typed> {
+    let call = call.or_integer(2, 0).taking(&[Type::Text, Type::Text, Type::Number])?;
+    let (regex, group) = with_group(&call)?;
     call.reading(
         0..1,
         Type::Text,

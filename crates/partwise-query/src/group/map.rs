@@ -6,7 +6,7 @@
 use partwise_base::Result;
 use partwise_engine::key::Keys;
 use partwise_engine::{BATCH, Collector, Mapper, Pair, Table, cache};
-use partwise_format::input::Block;
+use partwise_format::input::{Block, Reader};
 
 use super::Group;
 use super::scope::List;
@@ -38,11 +38,11 @@ struct Combiner<'a> {
 const FIRST_KEY: usize = 2;
 
 impl<'a> GroupMapper<'a> {
-    pub fn new(job: &'a Group) -> Self {
+    pub fn new(job: &'a Group, reader: &'a Reader) -> Self {
         let (memory, dealer, distinct, group_lens, keys, list_keys, numbers) = Default::default();
         let totals = Totals::new(job.states());
         let combiner = Combiner { job, memory, totals, dealer, distinct, group_lens, keys, list_keys, numbers };
-        Self { evaluator: job.rows.evaluator(), combiner }
+        Self { evaluator: job.reading.rows.evaluator(reader), combiner }
     }
 }
 

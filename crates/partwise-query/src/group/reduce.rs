@@ -65,7 +65,7 @@ impl<'a> GroupReducer<'a> {
     pub fn new(job: &'a Group) -> Self {
         let (groups, last, heap, passing, kept, text, order_key, record) = Default::default();
         let columns = vec![Vec::new(); job.keys.len() + job.aggregates.lists.len()];
-        let (having, frame) = (job.having.as_ref().map(|having| having.frame()), job.output.frame());
+        let (having, frame) = (job.having.as_ref().map(|having| having.frame()), job.program.frame());
         Self {
             job,
             groups,
@@ -166,13 +166,13 @@ impl<'a> GroupReducer<'a> {
         self.run(false)?;
 
         let job = self.job;
-        let values: Vec<_> = (0..job.form.width()).map(|result| self.frame.result(result)).collect();
+        let values: Vec<_> = (0..job.output.values().len()).map(|result| self.frame.result(result)).collect();
         let order = job.order.columns(&self.frame, values.len());
         job.order.mark(&order, job.numbers, &mut self.heap, &mut out.counters.marks);
         for (at, &group) in self.kept.iter().enumerate() {
             self.text.clear();
-            job.form.write(&values, at, &self.heap, &mut self.text).map_err(|problem| self.failure(group, &problem))?;
-            if job.is_reordered() {
+            job.output.put(&values, at, &self.heap, &mut self.text).map_err(|problem| self.failure(group, &problem))?;
+            if job.is_reordered {
                 let key = self.groups.get(group);
                 let (prefix, key) = key.split_at(self.parts().prefix(key).len());
                 prefix.clone_into(&mut self.order_key);

@@ -6,11 +6,12 @@ use partwise_base::{Result, closest};
 use partwise_format::input::same_name;
 
 use super::fold::Fold;
-use crate::bind::{Columns, Scope, bind, function};
+use crate::bind::{Scope, bind, function};
 use crate::builder::{Builder, Type, Typed};
 use crate::functions::{self, Call};
 use crate::order::Order;
 use crate::program::Input;
+use crate::rows::RowScope;
 use crate::syntax::{Expr, Form, Item};
 use crate::value::{Cell, Value};
 
@@ -28,11 +29,13 @@ pub struct Aggregates {
 }
 
 pub struct GroupScope<'a> {
-    pub columns: &'a mut Columns,
+    pub row: &'a mut RowScope,
     pub aggregates: Aggregates,
     /// The output's columns so far.
     pub outputs: Vec<(Item, Typed)>,
     pub key_count: usize,
+    /// The `--let` names being bound.
+    pub expanding: Vec<String>,
 }
 
 /// A list's index is one byte of a key.
@@ -46,6 +49,17 @@ impl Scope for GroupScope<'_> {
             named.or_else(|| self.outputs[..self.key_count].iter().find(|(key, _)| key.expr.is_like(expr)))
         {
             return Ok(Some(typed.clone()));
+        }
+        // A `--let` that is no key may still be a constant, or be made of keys and aggregates.
+        if let Form::Column(name) = &expr.form
+            && !self.expanding.iter().any(|other| same_name(other, name))
+            && let Some(definition) = self.row.definition_of(name).cloned()
+            && self.expanding.len() < 50
+        {
+            self.expanding.push(name.clone());
+            let typed = bind(&definition, self, builder);
+            self.expanding.pop();
+            return typed.map(Some);
         }
         match (&expr.form, function(expr)?) {
             (_, Some(function)) if function.bind.is_none() => self.aggregate(function.name(), expr, builder).map(Some),
@@ -82,7 +96,7 @@ impl GroupScope<'_> {
         let mut args = Vec::new();
         for arg in &expr.args {
             let counts_rows = arg.form == Form::Star && name == "count" && !is_distinct;
-            args.push(if counts_rows { builder.integer(1, &arg.span) } else { bind(arg, self.columns, builder)? });
+            args.push(if counts_rows { builder.integer(1, &arg.span) } else { bind(arg, self.row, builder)? });
         }
         let mut call = Call { builder, name, args, span: expr.span.clone() };
         let (value, wanted) =

@@ -58,6 +58,15 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
+    /// The options for a table at this address that is joined to input with these.
+    pub fn for_table(&self, address: &std::path::Path) -> Self {
+        let mut options = Self { columns: Vec::new(), header: false, no_header: false, ..self.clone() };
+        if Format::of(address).is_some() {
+            (options.delimiter, options.input_format) = (None, None);
+        }
+        options
+    }
+
     /// What these options say, before a job adds its columns.
     pub fn read_options(&self) -> ReadOptions {
         let defaults = ReadOptions::default();

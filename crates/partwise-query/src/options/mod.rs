@@ -1,4 +1,4 @@
-//! The options of `group`, `split` and `sort`, as the user gives them. Their comments are the help.
+//! The options of `group`, `map`, `split` and `sort`, as the user gives them. Their comments are the help.
 
 mod input;
 
@@ -13,6 +13,7 @@ use partwise_store::compress::Codec;
 pub use input::InputArgs;
 
 const JOB: &str = "Job";
+const NAMES: &str = "Names, lists and joins";
 const PARTS: &str = "Parts";
 const OUTPUT: &str = "Output";
 
@@ -32,12 +33,23 @@ pub struct GroupArgs {
     pub order: OrderArgs,
     #[command(flatten)]
     pub common: CommonArgs,
-    /// The files' format [default: by the extension of -o or --name; else Hadoop's text for numbered parts, and csv]
-    #[arg(long, value_parser = formats(), help_heading = OUTPUT)]
-    pub format: Option<Format>,
-    /// Lay each row out freely, such as '{pile}\t{kwh} kWh'
-    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true, conflicts_with = "format", help_heading = OUTPUT)]
-    pub line: Option<String>,
+    #[command(flatten)]
+    pub layout: LayoutArgs,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct MapArgs {
+    /// The columns to write, each perhaps with `as NAME`; * is all of the input's [default: *]
+    #[arg(long, value_name = "EXPRS", allow_hyphen_values = true, help_heading = JOB)]
+    pub select: Vec<String>,
+    /// With --parts: split by Hadoop's hash of these expressions
+    #[arg(long, value_name = "EXPRS", allow_hyphen_values = true, conflicts_with = "route", help_heading = JOB)]
+    pub by: Vec<String>,
+    #[command(flatten)]
+    pub common: CommonArgs,
+    #[command(flatten)]
+    pub layout: LayoutArgs,
 }
 
 #[derive(Args, Clone, Debug, Default)]
@@ -55,8 +67,24 @@ pub struct SplitArgs {
 pub struct SortArgs {
     #[command(flatten)]
     pub order: OrderArgs,
+    /// The columns to write, each perhaps with `as NAME`; * is all of the input's [default: copy each row]
+    #[arg(long, value_name = "EXPRS", allow_hyphen_values = true, help_heading = JOB)]
+    pub select: Vec<String>,
     #[command(flatten)]
     pub common: CommonArgs,
+    #[command(flatten)]
+    pub layout: LayoutArgs,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct LayoutArgs {
+    /// The files' format [default: by the extension of -o or --name; else Hadoop's text for numbered parts, and csv]
+    #[arg(long, value_parser = formats(), help_heading = OUTPUT)]
+    pub format: Option<Format>,
+    /// Lay each row out freely, such as '{pile}\t{kwh} kWh'
+    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true, conflicts_with = "format", help_heading = OUTPUT)]
+    pub line: Option<String>,
 }
 
 #[derive(Args, Clone, Debug, Default)]
@@ -82,6 +110,25 @@ pub struct CommonArgs {
     /// Use only the rows for which this holds
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true, help_heading = JOB)]
     pub filter: Option<String>,
+    /// A name for every other option to use, such as 'kwh * 0.3 as cost'
+    #[arg(long = "let", value_name = "EXPR as NAME", allow_hyphen_values = true, help_heading = NAMES)]
+    pub names: Vec<String>,
+    /// A row for each element of a list, such as 'words($0) as word'
+    #[arg(long, value_name = "LIST as NAME", allow_hyphen_values = true, help_heading = NAMES)]
+    pub each: Vec<String>,
+    /// A row for each match in a table, such as 'piles.csv as p on pile = p.id'
+    #[arg(long, value_name = "JOIN", allow_hyphen_values = true, help_heading = NAMES)]
+    pub join: Vec<String>,
+    /// The same, keeping rows with no match
+    #[arg(long, value_name = "JOIN", allow_hyphen_values = true, help_heading = NAMES)]
+    pub left_join: Vec<String>,
+    /// The same, also keeping the table's rows with no match
+    #[arg(long, value_name = "JOIN", allow_hyphen_values = true, help_heading = NAMES)]
+    pub full_join: Vec<String>,
+    /// Call a row bad if --each gives more rows for it than this [default: 10000000]
+    #[arg(long, value_name = "N", help_heading = NAMES)]
+    pub max_each: Option<NonZeroU64>,
+
     /// Write N numbered parts, part-r-00000 and so on
     #[arg(long, value_name = "N", help_heading = PARTS)]
     pub parts: Option<NonZeroU32>,
@@ -102,7 +149,16 @@ pub struct CommonArgs {
     pub compress: Option<Codec>,
     #[command(flatten)]
     pub reading: InputArgs,
-    /// What the paths of lookup tables are relative to.
+    /// Each `let` that belongs to a whole job file. It replaces an earlier one of its name.
+    #[arg(skip)]
+    pub parameters: Vec<String>,
+    /// The steps before this one, in words, so that an output folder knows what its rows came from.
+    #[arg(skip)]
+    pub earlier_steps: Vec<String>,
+    /// A job file's options for the joined table of this name or address.
+    #[arg(skip)]
+    pub tables: Vec<(String, InputArgs)>,
+    /// What the paths of tables are relative to.
     #[arg(skip)]
     pub folder: PathBuf,
     /// The file that these options came from.
@@ -111,6 +167,13 @@ pub struct CommonArgs {
     /// Whether stdout is a terminal.
     #[arg(skip)]
     pub has_terminal: bool,
+}
+
+impl CommonArgs {
+    /// Whether the output is a folder of parts.
+    pub fn is_routed(&self) -> bool {
+        self.parts.is_some() || self.route.is_some()
+    }
 }
 
 fn formats() -> impl TypedValueParser<Value = Format> {

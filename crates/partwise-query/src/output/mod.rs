@@ -9,7 +9,7 @@ use partwise_format::Format;
 use partwise_format::table::{ColumnType, Schema, TableSpec};
 use partwise_store::output::{Encoder, JobEntry};
 
-pub use self::printer::{Printer, Style};
+use self::printer::{Printer, Style};
 pub use self::target::Target;
 use crate::builder::Typed;
 use crate::options::CommonArgs;

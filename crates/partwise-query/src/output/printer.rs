@@ -64,10 +64,6 @@ impl Printer {
         Self { style: Style::Free, quoting: Quoting::None, values: kinds.into_iter().zip(texts).collect(), end }
     }
 
-    pub fn width(&self) -> usize {
-        self.values.len()
-    }
-
     /// Appends the row at `at` of `columns`, or says why this style cannot hold it.
     #[inline(always)]
     pub fn write(&self, columns: &[&[Cell]], at: usize, heap: &Heap, out: &mut Vec<u8>) -> Result<(), String> {

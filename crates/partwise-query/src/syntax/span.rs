@@ -41,6 +41,13 @@ impl Span {
         self.point_out(ErrorKind::Usage, problem)
     }
 
+    /// Shows that an error is the fault of what was typed here.
+    pub fn blame(&self, error: Error) -> Error {
+        let mut blamed = self.mistake(error.message(|_| None));
+        blamed.remedies.clone_from(&error.remedies);
+        blamed
+    }
+
     /// The problem's first line, a caret under this stretch, and then its other lines.
     pub fn point_out(&self, kind: ErrorKind, problem: impl Display) -> Error {
         let problem = problem.to_string();

@@ -46,6 +46,10 @@ pub struct Heap {
     pub has_lost_quotient: bool,
 }
 
+/// How full a heap was.
+#[derive(Clone, Copy)]
+pub struct HeapMark([usize; 4]);
+
 /// A value that needs no heap.
 #[derive(Clone, Debug)]
 pub enum Value {
@@ -244,13 +248,24 @@ pub const POWERS_OF_TEN: [i64; 18] = {
 };
 
 impl Heap {
+    #[inline]
+    pub fn mark(&self) -> HeapMark {
+        HeapMark([self.bytes.len(), self.numbers.len(), self.floats.len(), self.times.len()])
+    }
+
+    /// Frees the faults, and all that was added since `mark`.
+    #[inline]
+    pub fn rewind(&mut self, HeapMark([bytes, numbers, floats, times]): HeapMark) {
+        self.bytes.truncate(bytes);
+        self.numbers.truncate(numbers);
+        self.floats.truncate(floats);
+        self.times.truncate(times);
+        self.faults.clear();
+    }
+
     /// Frees all but the first `len` bytes.
     pub fn reset(&mut self, len: usize) {
-        self.bytes.truncate(len);
-        self.numbers.clear();
-        self.floats.clear();
-        self.times.clear();
-        self.faults.clear();
+        self.rewind(HeapMark([len, 0, 0, 0]));
     }
 
     #[inline(always)]

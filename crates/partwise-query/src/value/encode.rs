@@ -26,10 +26,7 @@ const NO_OFFSET: i32 = i32::MIN;
 pub fn put(kind: Kind, cell: Cell, heap: &Heap, out: &mut Vec<u8>) {
     match kind {
         _ if !cell.is_value() => out.push(0),
-        Kind::Text => {
-            put_varint(cell.range().len() as u64 + 1, out);
-            append(out, heap.text(cell));
-        }
+        Kind::Text => put_text(cell, &heap.bytes, out),
         _ if !cell.is_short() => put_wide(kind, cell, heap, out),
         Kind::Time | Kind::Date => out.extend_from_slice(&cell.0.to_le_bytes()),
         _ => {
@@ -37,6 +34,13 @@ pub fn put(kind: Kind, cell: Cell, heap: &Heap, out: &mut Vec<u8>) {
             put_varint((cell.mantissa() << 1 ^ cell.mantissa() >> 63) as u64, out);
         }
     }
+}
+
+/// `cell` is null, or text in `bytes`.
+#[inline(always)]
+pub fn put_text(cell: Cell, bytes: &[u8], out: &mut Vec<u8>) {
+    put_varint(cell.range().len() as u64 + u64::from(cell.is_value()), out);
+    append(out, &bytes[cell.range()]);
 }
 
 fn put_wide(kind: Kind, cell: Cell, heap: &Heap, out: &mut Vec<u8>) {

@@ -12,7 +12,7 @@ mod problem;
 mod time;
 
 pub use calendar::Unit;
-pub use cell::{Cell, Heap, Kind, Value};
+pub use cell::{Cell, Heap, HeapMark, Kind, Value};
 pub use decimal::{Decimal, QUOTIENT_PLACES, Rounding};
 pub use number::NumberStyle;
 pub use problem::{Advice, Problem};

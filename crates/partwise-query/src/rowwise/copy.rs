@@ -1,0 +1,76 @@
+//! The output of `split` and `sort`, whose rows are copied as they were read, and so keep the input's format.
+
+use std::path::Path;
+
+use partwise_base::{Error, Remedy, Result, quoted};
+use partwise_engine::Shape;
+use partwise_format::Format;
+use partwise_format::input::{Delimiter, Layout, Source};
+use partwise_format::table::TableSpec;
+use partwise_store::compress::Codec;
+use partwise_store::encoding::BOM;
+use partwise_store::output::{Encoder, JobEntry};
+
+use crate::options::CommonArgs;
+use crate::output::Target;
+use crate::route::Route;
+
+pub struct CopiedOutput {
+    target: Target,
+}
+
+impl CopiedOutput {
+    pub fn new(args: &CommonArgs, route: &Route) -> Result<Self> {
+        Ok(Self { target: Target::new(args, route)? })
+    }
+
+    /// It adds the format and the columns to `job`.
+    pub fn shape(&self, first: Option<(&Source, &Layout)>, mut job: JobEntry) -> Result<Shape> {
+        let nothing = Layout::default();
+        let (name, layout) = first.map_or(("", &nothing), |(source, layout)| (&source.name[..], layout));
+        let kind = |format: Option<Format>| format.filter(|format| format.delimiter().is_none());
+        if let Some(asked) = self.target.format.filter(|&asked| first.is_some() && kind(Some(asked)) != layout.format) {
+            return Err(Error::usage(format_args!(
+                "split and sort keep the input's own format, so they cannot write {name} as {}",
+                asked.name()
+            ))
+            .advising(Remedy::other("`map` and `sort --select` convert rows")));
+        }
+        self.target.check(layout.format)?;
+        if first.is_some() {
+            let delimiter = match layout.delimiter() {
+                Delimiter::Byte(byte) => quoted(&[byte]),
+                Delimiter::Blanks => "blanks".into(),
+                Delimiter::None => "nothing".into(),
+            };
+            let text = format!("{} split at {delimiter}", layout.encoding.name());
+            self.target.describe(layout.format.map_or(&text, |format| format.name()), &mut job);
+            if !layout.has_keys() {
+                job.columns = Some(layout.names.join(", ").to_lowercase());
+            }
+        }
+        let own = Codec::strip(Path::new(name))
+            .extension()
+            .and_then(|extension| extension.to_str())
+            .filter(|own| own.len() <= 16);
+        let extension = layout
+            .format
+            .map(Format::name)
+            .filter(|_| Format::of(Path::new(name)) != layout.format)
+            .or(own)
+            .unwrap_or("csv");
+        let (names, codec) = (self.target.names(layout.format, extension)?, self.target.codec);
+        let Some((format, schema)) = layout.format.zip(layout.schema.clone()) else {
+            let header = [if layout.has_bom { BOM } else { b"" }, &layout.header].concat();
+            return Ok(Shape {
+                encoder: Encoder { header, encoding: layout.encoding, codec, ..Encoder::default() },
+                names,
+                job,
+                ..Shape::default()
+            });
+        };
+        let table = TableSpec::new(format, schema, layout.header.clone(), codec);
+        table.check()?;
+        Ok(Shape { names, table: Some(table), job, ..Shape::default() })
+    }
+}

@@ -1,0 +1,143 @@
+//! The stage of `map`, `split` and `sort`. Each row is finished in the map, and then only routed or sorted.
+
+use partwise_base::counters::Counters;
+use partwise_base::{Error, Result, Watch};
+use partwise_engine::key::Keys;
+use partwise_engine::{Collector, CopyRows, Mapper, Plan, Reducer, Shape, Side, Stage};
+use partwise_format::input::{Block, Layout, Reader, Source};
+use partwise_store::output::JobEntry;
+
+use super::copy::CopiedOutput;
+use crate::join::Reading;
+use crate::order::Order;
+use crate::route::Route;
+use crate::rows::{Batch, Evaluator};
+use crate::step::StepOutput;
+use crate::value::{Kind, NumberStyle, key};
+
+pub struct RowStage {
+    pub plan: Plan,
+    /// Its results are the route's, the order's, the keys, and then `width` values.
+    pub reading: Reading,
+    pub route: Route,
+    pub order: Order,
+    /// What is hashed, for a dry run to show.
+    pub keys: Vec<Kind>,
+    pub width: usize,
+    pub numbers: NumberStyle,
+    pub writing: Writing,
+    pub entry: JobEntry,
+}
+
+pub enum Writing {
+    /// The one value is the row as it was read.
+    Copied(CopiedOutput),
+    Computed(StepOutput),
+}
+
+const FIRST_ORDER: usize = 2;
+
+impl Stage for RowStage {
+    fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    fn prepare(&self, side: &Side) -> Result {
+        self.reading.prepare(side)
+    }
+
+    fn mapper<'a>(&'a self, _: usize, reader: &'a Reader) -> Box<dyn Mapper + 'a> {
+        let (evaluator, buffers) = (self.reading.rows.evaluator(reader), Buffers::default());
+        Box::new(RowMapper { stage: self, evaluator, buffers })
+    }
+
+    fn reducer(&self) -> Box<dyn Reducer + '_> {
+        Box::new(CopyRows { top: self.plan.top })
+    }
+
+    fn shape(&self, first: Option<(&Source, &Layout)>) -> Result<Shape> {
+        let naming = self.reading.rows.columns.naming();
+        match &self.writing {
+            Writing::Copied(output) => {
+                naming.has_names(first.map(|(_, layout)| layout))?;
+                output.shape(first, self.entry.clone())
+            }
+            Writing::Computed(output) => output.shape(naming, first, &self.entry),
+        }
+    }
+
+    fn describe_key(&self, bytes: &[u8]) -> String {
+        key::describe(self.keys.iter().copied(), bytes)
+    }
+
+    fn explain(&self, input: usize, error: Error) -> Error {
+        self.reading.explain(input, error)
+    }
+
+    fn review(&self, counters: &Counters, watch: &Watch) {
+        self.reading.rows.review(counters, watch);
+        self.order.review(&counters.marks, watch);
+    }
+}
+
+struct RowMapper<'a> {
+    stage: &'a RowStage,
+    evaluator: Evaluator<'a>,
+    buffers: Buffers,
+}
+
+#[derive(Default)]
+struct Buffers {
+    keys: Keys,
+    printed: Keys,
+    scratch: Vec<u8>,
+}
+
+impl Mapper for RowMapper<'_> {
+    fn map(&mut self, block: &mut Block, out: &mut Collector) -> Result {
+        let Self { stage, evaluator, buffers } = self;
+        evaluator.each_batch(block, out, |batch, out| stage.map_batch(batch, buffers, out))
+    }
+}
+
+impl RowStage {
+    fn map_batch(&self, batch: Batch, buffers: &mut Buffers, out: &mut Collector) -> Result {
+        let (Batch { rows, frame, heap, block }, Buffers { keys, printed, scratch }) = (batch, buffers);
+        let (route, order) = ([frame.result(0), frame.result(1)], self.order.columns(frame, FIRST_ORDER));
+        let first_key = FIRST_ORDER + order.len();
+        if out.is_tallying() {
+            let hashed: Vec<_> = (first_key..).zip(&self.keys).map(|(at, &kind)| (kind, frame.result(at))).collect();
+            self.route.make_keys(route, &hashed, heap, keys);
+            keys.iter().for_each(|key| out.tally(key));
+        }
+        self.order.mark(&order, self.numbers, heap, &mut out.counters.marks);
+
+        let values: Vec<_> = (0..self.width).map(|at| frame.result(first_key + self.keys.len() + at)).collect();
+        printed.clear();
+        if let Writing::Computed(output) = &self.writing {
+            for at in 0..rows.len() {
+                output.put(&values, at, heap, &mut printed.bytes).map_err(Error::failed)?;
+                printed.end();
+            }
+        }
+        let copied = matches!(self.writing, Writing::Copied(_)).then(|| values[0]);
+        let row = |at: usize| match copied {
+            Some(copied) => heap.text(copied[at]),
+            None => printed.get(at),
+        };
+
+        if order.is_empty() {
+            self.route.make_keys(route, &[], heap, keys);
+            return out.copy_rows(keys, |at| (block.position(rows[at]), row(at)));
+        }
+        let key = &mut keys.bytes;
+        for at in 0..rows.len() {
+            key.clear();
+            self.route.put(route.map(|column| column[at]), heap, key, scratch);
+            Order::put(&order, at, heap, key);
+            key.extend_from_slice(&block.position(rows[at]).to_be_bytes());
+            out.push_row(key, row(at))?;
+        }
+        Ok(())
+    }
+}
