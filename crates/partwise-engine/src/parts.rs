@@ -1,10 +1,11 @@
 //! How a key's first bytes say which part it belongs to.
 
 use partwise_store::output::Part;
+use serde::{Deserialize, Serialize};
 
 use crate::key;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Parts {
     /// The prefix is the part's number, in as few bytes as the count needs.
     Numbered(u32),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use partwise_base::{Error, ErrorKind, Remedy, Result, Watch};
 use partwise_engine::{
-    Backend, Destination, Files, Job, Mapped, Parts, Plan, Reduced, Rejects, Report, Settings, StageRun, Supply, drive,
+    Backend, Destination, Files, Flow, Job, Mapped, Parts, Reduced, Rejects, Report, Settings, StageRun, Supply, drive,
 };
 use partwise_format::input::{Origin, Source};
 use partwise_store::Location;
@@ -67,8 +67,8 @@ pub struct Client<'a> {
     uploads: Cell<usize>,
 }
 
-/// How many parts will have names is not known beforehand, and each reducer fetches from every map.
-const MOST_REDUCERS_FOR_NAMES: u32 = 256;
+/// Where the job gives no number of parts. Each reducer fetches from every map.
+const MOST_REDUCERS_BY_DEFAULT: u32 = 256;
 
 impl Backend for Client<'_> {
     /// One application both maps and reduces, so all that is left to do is to take its files.
@@ -101,8 +101,9 @@ impl Backend for Client<'_> {
 
         let maps = assignments.len() as u32;
         let is_stream = run.output.is_some_and(|output| output.delivery.files.is_one_stream());
-        let reducers = if is_stream { 1 } else { reducers(plan, maps, self.properties.reducers) };
-        let has_cuts = matches!(plan.parts, Parts::Ranges(_)) && reducers > 1;
+        let reducers = if is_stream { 1 } else { reducers(run, maps, self.properties.reducers) };
+        let parts = if is_cut_freely(run) { Parts::Ranges(reducers) } else { plan.parts };
+        let has_cuts = matches!(parts, Parts::Ranges(_)) && reducers > 1;
         let output = match run.output.and_then(|output| output.shaped_by) {
             Some(input) => {
                 Some(OutputOrder { shaped_by: self.share(input, watch)?.only_model(input.first_source), is_stream })
@@ -116,9 +117,10 @@ impl Backend for Client<'_> {
             feeds,
             side_feeds: run.side.supplies.iter().map(|supply| self.share(supply, watch)).collect::<Result<_>>()?,
             output,
+            parts,
             maps,
             reducers,
-            cuts: has_cuts.then(|| sample::cuts(run, &before_upload)).transpose()?,
+            cuts: has_cuts.then(|| sample::cuts(run, parts, &before_upload)).transpose()?,
             parts_folder: self.parts_folder(run).to_string(),
             failures_folder: folder.failures().to_string(),
         };
@@ -254,10 +256,17 @@ fn download(staged: &[Staged], folder: &Location, staging: &Location, watch: &Wa
     Ok(())
 }
 
+/// Whether the stage's one part can be cut into a range for each reducer. A later stage reads their records in order,
+/// and cannot tell.
+fn is_cut_freely(run: &StageRun) -> bool {
+    let plan = run.stage.plan();
+    run.output.is_none() && plan.parts == Parts::ONE && plan.top.is_none() && plan.flow != Flow::ReduceWholeParts
+}
+
 /// A part is never shared between reducers, so more of them than parts would stand idle.
-fn reducers(plan: &Plan, maps: u32, asked: Option<u32>) -> u32 {
-    match plan.parts.count() {
-        Some(parts) => asked.unwrap_or(maps).min(parts),
-        None => asked.unwrap_or(maps.min(MOST_REDUCERS_FOR_NAMES)),
+fn reducers(run: &StageRun, maps: u32, asked: Option<u32>) -> u32 {
+    match run.stage.plan().parts.count() {
+        Some(parts) if !is_cut_freely(run) => asked.unwrap_or(maps).min(parts),
+        _ => asked.unwrap_or(maps.min(MOST_REDUCERS_BY_DEFAULT)),
     }
 }

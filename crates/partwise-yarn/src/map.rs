@@ -27,7 +27,7 @@ pub fn map(
 
     let stage = &*job.stages[order.stage];
     stage.prepare(&order.side(job, settings)?)?;
-    let shuffle = Shuffle::new(stage.plan().parts, stage.plan().top, settings);
+    let shuffle = Shuffle::new(order.parts, stage.plan().top, settings);
     let rejects = Rejects::new(own.iter().map(|source| source.name.clone()), settings);
     let (number, feed) = (order.stage, assignment.feed);
     let phase = MapPhase { stage, number, feed, supply: &supply, shuffle: &shuffle, direct: None, rejects: &rejects };

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use partwise_base::counters::Counters;
 use partwise_base::{Error, ErrorKind, Note, Remedy, Result};
-use partwise_engine::{Files, Job, Plan, Settings, Side, Skew, Supply};
+use partwise_engine::{Files, Job, Parts, Plan, Settings, Side, Skew, Supply};
 use partwise_format::input::{Origin, Source};
 use partwise_store::output::Staged;
 use partwise_store::{Entry, Location};
@@ -24,6 +24,8 @@ pub struct Order {
     pub side_feeds: Vec<SharedSupply>,
     /// Only the last stage has one.
     pub output: Option<OutputOrder>,
+    /// The plan's, or the ranges that its one part is cut into.
+    pub parts: Parts,
     pub maps: u32,
     pub reducers: u32,
     /// Where ranges start, if more than one reducer has them.

@@ -23,7 +23,7 @@ pub fn reduce(
     settings: &Settings,
 ) -> Result {
     let stage = &*job.stages[order.stage];
-    let shuffle = Shuffle::new(stage.plan().parts, stage.plan().top, settings);
+    let shuffle = Shuffle::new(order.parts, stage.plan().top, settings);
     receive(records, token(index, order.reducers), order.maps, &shuffle)?;
     stage.prepare(&order.side(job, settings)?)?;
 

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use partwise_base::{Result, Watch};
-use partwise_engine::{Collector, Shuffle, Stage, StageRun, catch};
+use partwise_engine::{Collector, Parts, Shuffle, Stage, StageRun, catch};
 use partwise_format::input::{Block, Pace, ReadOptions, Reader, Source};
 
 use crate::transfer::each_in_parallel;
@@ -28,8 +28,8 @@ struct Reading {
 }
 
 /// `feeds` has the sources of each feed, where they are quickest to read from here.
-pub fn cuts(run: &StageRun, feeds: &[Vec<Source>]) -> Result<Vec<Vec<u8>>> {
-    let (parts, settings) = (run.stage.plan().parts, run.settings);
+pub fn cuts(run: &StageRun, parts: Parts, feeds: &[Vec<Source>]) -> Result<Vec<Vec<u8>>> {
+    let settings = run.settings;
     let count = (WINDOWS_FOR_A_RANGE * u64::from(parts.count().unwrap_or(1))).clamp(128, 4096);
     let stride = feeds.iter().flatten().filter_map(Source::size).sum::<u64>().div_ceil(count).max(1);
     let window = stride.min(WINDOW_BYTES);

@@ -5,6 +5,7 @@
 mod inputs;
 mod program;
 mod scene;
+mod stages;
 
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
@@ -14,6 +15,7 @@ use libtest_mimic::{Arguments, Trial};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::scene::{Scene, application_report, assert_says, contents, example, names, run};
+use crate::stages::{a_chain_of_two_inputs_on_the_library, ordered_groups_with_the_same_warning};
 
 const PARTWISE: &str = env!("CARGO_BIN_EXE_partwise");
 const CHARGING_JOB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/jobs/charging.toml");
@@ -32,6 +34,9 @@ fn main() -> ExitCode {
     if std::env::args().nth(1).as_deref() == Some(program::FLAG) {
         return program::job().main_with_args(std::env::args_os().skip(1));
     }
+    if std::env::args().nth(1).as_deref() == Some(program::CHAIN_FLAG) {
+        return program::chain().main_with_args(std::env::args_os().skip(1));
+    }
     let trials = trials![
         the_embedded_engine_reads_and_writes_both_stores,
         streaming_reads_and_writes_both_stores,
@@ -41,6 +46,8 @@ fn main() -> ExitCode {
         phone_on_the_library,
         a_split_into_parts_that_a_lookup_table_names,
         a_ranged_sort,
+        ordered_groups_with_the_same_warning,
+        a_chain_of_two_inputs_on_the_library,
         quoted_line_breaks_and_rejects,
         a_terminal_gets_an_aligned_table_and_no_bar_over_it,
         killed_attempts_change_nothing,

@@ -4,11 +4,12 @@ use std::os::unix::process::parent_id;
 use std::time::Duration;
 use std::{env, fs, process, thread};
 
-use partwise::{Emit, Job, Lines};
+use partwise::{Csv, Emit, Job, Lines, Next};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// As the first argument, it runs the job instead of the tests.
 pub const FLAG: &str = "--as-program";
+pub const CHAIN_FLAG: &str = "--as-chain";
 /// A file that the reducer reads, if the submitter's folder has it.
 pub const TABLE: &str = "table.txt";
 
@@ -47,6 +48,19 @@ pub fn job() -> Job {
             writeln!(out, "{word}\t{}\t{table}", counts.sum::<u64>())
         })
         .side_files(side_files)
+}
+
+/// Finds the last line of each word in either input, and lists the words by that line's last digit.
+pub fn chain() -> Job {
+    Job::new(Lines::new())
+        .map(|row, out: &mut Emit<String, u64>| out.emit(row.text(), row.line()))
+        .and_map("more", Csv::with_header(["word"]), |row, out| out.emit(row.str("word")?, row.line()))
+        .then(|word, lines, out: &mut Next<u64, (String, u64)>| {
+            let last = lines.last().unwrap_or(0);
+            out.emit(last % 10, (word.into(), last))
+        })
+        .partition_by_hash(3)
+        .reduce(|digit, mut words, out| words.try_for_each(|(word, line)| writeln!(out, "{digit} {word} {line}")))
 }
 
 fn kill(process: u32) {

@@ -57,12 +57,18 @@ impl Scene {
         command
     }
 
-    /// Runs `job`, which lacks only its output, here and on the cluster. Returns what the latter said.
+    /// As [`Self::same_in_stages`], for a job that must take two tasks of each kind.
     pub fn same_on_yarn(&self, job: &[&str], output: &str, more: &[&str]) -> String {
+        let said = self.same_in_stages(job, output, more);
+        assert_says(&said, &["2 map and 2 reduce tasks"]);
+        said
+    }
+
+    /// Runs `job`, which lacks only its output, here and on the cluster. Returns what the latter said.
+    pub fn same_in_stages(&self, job: &[&str], output: &str, more: &[&str]) -> String {
         let expected = self.local("expected");
         run(self.command(&[job, &[&expected]].concat()), 0);
         let (_, said) = run(self.on_yarn(&[job, &[output], more].concat()), 0);
-        assert_says(&said, &["2 map and 2 reduce tasks"]);
         let (got, expected) = (contents(output), contents(&expected));
         assert_eq!(Vec::from_iter(got.keys()), Vec::from_iter(expected.keys()));
         // Its counters and its list of files come first, as their difference is the easiest to read.

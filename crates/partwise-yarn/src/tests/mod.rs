@@ -1,5 +1,7 @@
 //! The client and the tasks against the embedded engine, on many more inputs than a cluster has time for. A sort of
-//! the records stands where Hadoop's shuffle does; `partwise-cli/tests/cluster.rs` has the real one.
+//! the records stands where Hadoop's shuffle does; `partwise-cli/tests/cluster` has the real one.
+
+mod stages;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -122,6 +124,8 @@ impl Scene {
     }
 
     fn run_tasks(&self, job: &Job, order: &Order, work: &StageFolder) -> Result {
+        // HDFS would make it with its first file.
+        fs::create_dir_all(work.parts().path).unwrap();
         let mut sent = Vec::new();
         for line in fs::read_to_string(work.assignments().path).unwrap().lines().rev() {
             let assignment: Assignment = serde_json::from_str(line).unwrap();
