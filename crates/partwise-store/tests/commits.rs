@@ -273,11 +273,12 @@ fn begin_next_commit(output: &Location) {
 }
 
 /// Returns the number of faults that it tried.
-fn fail_each_request(home: &Location, change: usize, takes_effect: bool, is_lasting: bool) -> usize {
-    let ((old, replace, parts, new), output) = (CHANGES[change], home.join("out"));
+fn fail_each_request(folder: &Location, change: usize, takes_effect: bool, is_lasting: bool) -> usize {
+    let (old, replace, parts, new) = CHANGES[change];
     let mut at = 0;
     loop {
-        home.remove().unwrap();
+        let home = &folder.join(format!("{change}-{takes_effect}-{is_lasting}-{at}"));
+        let output = home.join("out");
         home.join("neighbour").write_all(b"").unwrap();
         if !old.is_empty() {
             run(&output, Replace::Never, old).unwrap();
@@ -307,8 +308,7 @@ fn fail_every_request(home: &Location) {
         faults += thread::scope(|scope| {
             let trials =
                 [(false, false), (true, false), (false, true), (true, true)].map(|(takes_effect, is_lasting)| {
-                    let home = home.join(format!("{takes_effect}-{is_lasting}"));
-                    scope.spawn(move || fail_each_request(&home, change, takes_effect, is_lasting))
+                    scope.spawn(move || fail_each_request(home, change, takes_effect, is_lasting))
                 });
             trials.into_iter().map(|trial| trial.join().unwrap()).sum::<usize>()
         });

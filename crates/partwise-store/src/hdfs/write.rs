@@ -35,6 +35,9 @@ const ATTEMPTS: u32 = 24;
 /// After this many failures, a block is tried with one replica less. A small cluster has no full pipeline without the
 /// dead node. The name node adds the missing replicas later.
 const ATTEMPTS_FOR_EACH_REPLICA: u32 = 2;
+const CONFIRM_LIMIT: Duration = Duration::from_secs(10);
+/// Added to that limit for each failure, in case the data nodes are only slow.
+const PATIENCE: Duration = Duration::from_secs(2);
 const WRITE_LIMIT: Duration = Duration::from_secs(600);
 
 impl NewFile {
@@ -67,15 +70,15 @@ impl NewFile {
     /// Sends the held bytes, as often as it takes for the data nodes to confirm them.
     fn send_held(&mut self, is_last: bool) -> io::Result<()> {
         let (mut unsent, began) = (Bytes::from(std::mem::take(&mut self.held)), Instant::now());
-        let (mut failures, mut full_replication) = (0, None);
+        let (mut failures, mut full_replication) = (0u32, None);
         loop {
             let (mut writer, session) = self.take_writer()?;
             let send = async {
                 writer.write_bytes(unsent.clone()).await?;
-                match if is_last { writer.close().await } else { writer.hsync().await } {
-                    // An erasure-coded file cannot be synced.
-                    Err(HdfsError::OperationFailed(_)) if !is_last => Ok(()),
-                    sent => sent,
+                if is_last {
+                    writer.close().await
+                } else {
+                    confirm(&mut writer, CONFIRM_LIMIT + failures * PATIENCE).await
                 }
             };
             let Err(error) = self.cluster.wait_for(&session, WRITE_LIMIT, send) else {
@@ -119,6 +122,16 @@ impl NewFile {
         let len = self.status()?.length as u64;
         self.writer = Some((writer, self.cluster.session()));
         Ok(len)
+    }
+}
+
+/// Waits until the data nodes have all that was written. It needs a limit, because the client waits for ever when a
+/// later node of the pipeline is dead.
+async fn confirm(writer: &mut FileWriter, limit: Duration) -> Result<(), HdfsError> {
+    match within(limit, "a data node", writer.hsync()).await? {
+        // An erasure-coded file cannot be synced.
+        Err(HdfsError::OperationFailed(_)) => Ok(()),
+        synced => synced,
     }
 }
 
