@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let delimiters = [None, Some(Delimiter::Byte(b',')), Some(Delimiter::Byte(b'\t')), Some(Delimiter::Blanks)];
     let options = ReadOptions {
         delimiter: delimiters[usize::from(more % 4)],
-        quote: !is_on(0),
+        quote: (!is_on(0)).then_some(b'"'),
         multiline: is_on(1),
         ragged: !is_on(2),
         header: if is_on(3) { Header::Present } else { Header::Absent },

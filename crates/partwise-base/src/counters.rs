@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Warnings;
 pub use crate::matching::Matching;
 
 /// `read` is always `used + filtered + skipped + rejected`.
@@ -25,6 +26,9 @@ pub struct Counters {
     /// Facts that some row showed, for checks that need the whole input. They are spent before the commit.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub marks: BTreeSet<Mark>,
+    /// They are spent before the commit too.
+    #[serde(skip_serializing_if = "Warnings::is_empty")]
+    pub warnings: Warnings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -65,6 +69,7 @@ impl Counters {
         for (label, matching) in &other.joins {
             self.joins.entry(label.clone()).or_default().add(matching);
         }
+        self.warnings.merge(&other.warnings);
         for (group, names) in &other.user {
             names.iter().for_each(|(name, &amount)| self.count(group, name, amount));
         }

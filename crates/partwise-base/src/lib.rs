@@ -5,8 +5,10 @@ mod error;
 mod matching;
 mod remedy;
 pub mod time;
+mod warnings;
 mod watch;
 
 pub use error::{Error, ErrorKind, Result, closest, quoted};
 pub use remedy::Remedy;
+pub use warnings::{Warning, Warnings};
 pub use watch::{Note, Watch, lock};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use partwise_launch::{BadRowArgs, RunArgs};
-use partwise_query::{GroupArgs, JobStep, MapArgs, Query, SortArgs, SplitArgs};
+use partwise_query::{GroupArgs, JobStep, MapArgs, PeekArgs, Query, SortArgs, SplitArgs};
 
 /// Examples come first, since most people copy one and change it.
 const LAYOUT: &str = "{about-with-newline}\n{before-help}{usage-heading} {usage}\n\n{all-args}{after-help}";
@@ -32,6 +32,8 @@ pub enum Command {
     /// Sort rows stably, unchanged or with computed columns
     #[command(help_template = LAYOUT, before_help = include_str!("help/sort.txt").trim_end(), after_help = expression_help())]
     Sort(Launched<SortArgs>),
+    /// Show what a job would see in a file, and the options that it needs
+    Peek(PeekArgs),
     /// Run a job that is kept in a TOML file
     #[command(help_template = LAYOUT, before_help = include_str!("help/run.txt").trim_end())]
     #[command(mut_arg("rejects", |rejects| rejects.requires(clap::builder::Resettable::Reset)))]

@@ -31,6 +31,7 @@ fn main() -> ExitCode {
         Some(("run", flags)) => jobfile::load(flags),
         _ => match Cli::from_arg_matches(&matches).unwrap_or_else(|error| refuse(error)).command {
             Command::Completions { shell } => return exit_code(print(|out| write_completions(shell, out))),
+            Command::Peek(args) => return exit_code(peek(&args)),
             Command::Man => return exit_code(print(help::write_man_page)),
             job => Ok(job.into_request().expect("every other command is a job")),
         },
@@ -57,6 +58,12 @@ fn run(Request { mut steps, input, bad, run }: Request) -> Result {
         return Err(Error::usage("split writes a folder of parts; name it with -o"));
     }
     launch(&job, last.common().output(), &run, &bad)
+}
+
+fn peek(args: &partwise_query::PeekArgs) -> Result {
+    let words: Vec<_> = std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned()).collect();
+    let text = partwise_query::peek(args, &words)?;
+    print(|out| out.write_all(text.as_bytes()))
 }
 
 fn write_completions(shell: clap_complete::Shell, out: &mut Vec<u8>) -> io::Result<()> {

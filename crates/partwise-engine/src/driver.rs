@@ -25,7 +25,7 @@ pub fn drive<B: Backend>(job: &Job, backend: &B, destination: Destination, setti
         last.shape(inputs.first().and_then(|input| input.first.as_ref()).map(|(source, layout)| (source, layout)))?;
 
     let sources: Vec<_> = inputs.iter().flat_map(|input| &input.sources).collect();
-    let mut read: Vec<_> = sources.iter().filter_map(|source| source.location()).cloned().collect();
+    let mut read: Vec<_> = sources.iter().filter_map(|source| source.stored_in()).cloned().collect();
     for file in &job.side_files {
         read.push(Location::parse(file)?);
     }
@@ -42,6 +42,7 @@ pub fn drive<B: Backend>(job: &Job, backend: &B, destination: Destination, setti
 
     let Progress { done, total: Total { mut counters, skew, spilled_bytes, staged, extras }, .. } = progress;
     counters.used = counters.read.saturating_sub(counters.skipped + counters.rejected + counters.filtered);
+    counters.warnings.tell(&settings.watch);
     for (stage, done) in job.stages.iter().zip(done) {
         if let Done::Ran { marks, .. } = done {
             counters.marks = marks;
@@ -70,6 +71,9 @@ fn open_input(job: &Job, index: usize, backend: &impl Backend, settings: &Settin
         || plans().flat_map(|plan| &plan.side_feeds).any(|feed| is_same(&feed))
         || job.inputs.iter().filter(|other| Arc::ptr_eq(&other.files, &input.files)).count() > 1;
     let sources = input.files.sources()?;
+    for warning in input.files.warnings() {
+        settings.watch.add(warning);
+    }
     backend.admit(&input.files, is_read_again, settings)?;
 
     let supply = Supply::new(Some(index), input.files.clone(), input.options.clone(), input.is_counted);

@@ -2,11 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use partwise_base::{Error, Result, lock};
+use partwise_base::{Error, Note, Result, Watch, lock};
 use partwise_format::input::{self, Layout, Origin, ReadOptions, Source};
 
 use crate::Settings;
@@ -14,6 +13,8 @@ use crate::Settings;
 pub struct Files {
     addresses: Vec<PathBuf>,
     sources: Mutex<Option<Vec<Source>>>,
+    /// It keeps the warnings of the listing, which may come before there is a job to show them.
+    listing: Watch,
 }
 
 /// How much of a pipe is kept to learn its layout from: more than a block of any codec.
@@ -22,16 +23,20 @@ const HEAD_BYTES: u64 = 1 << 20;
 impl Files {
     /// Files, folders and globs. No address at all means stdin.
     pub fn new(addresses: Vec<PathBuf>) -> Self {
-        Self { addresses, sources: Mutex::default() }
+        Self { addresses, sources: Mutex::default(), listing: Watch::default() }
     }
 
     /// Sources that are already known.
     pub fn of(sources: Vec<Source>) -> Self {
-        Self { addresses: Vec::new(), sources: Mutex::new(Some(sources)) }
+        Self { addresses: Vec::new(), sources: Mutex::new(Some(sources)), listing: Watch::default() }
     }
 
     pub fn sources(&self) -> Result<Vec<Source>> {
         self.change(|sources| Ok(sources.to_vec()))
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<Note> {
+        self.listing.notes()
     }
 
     /// Lets `change` point sources at copies of themselves, for every later reader.
@@ -39,7 +44,7 @@ impl Files {
         let mut sources = lock(&self.sources);
         match &mut *sources {
             Some(sources) => change(sources),
-            none => change(none.insert(input::list(&self.addresses)?)),
+            none => change(none.insert(input::list_inputs(&self.addresses, &self.listing)?)),
         }
     }
 
@@ -61,7 +66,7 @@ impl Files {
     /// Copies each pipe to a temporary file, so that it can be read more than once.
     pub(crate) fn spool_pipes(&self, settings: &Settings) -> Result {
         self.change(|sources| {
-            for source in sources.iter_mut().filter(|source| is_pipe(source)) {
+            for source in sources.iter_mut().filter(|source| source.is_pipe()) {
                 spool(source, settings)?;
             }
             Ok(())
@@ -69,21 +74,15 @@ impl Files {
     }
 }
 
-/// Whether it can be read only once.
-pub(crate) fn is_pipe(source: &Source) -> bool {
-    matches!(source.origin, Origin::Pipe(_) | Origin::Stdin | Origin::Peeked { .. })
-}
-
 /// A source that starts as this one does, and that can be read without using this one up.
 fn keep_start(source: &mut Source, options: &ReadOptions, settings: &Settings) -> Result<Source> {
     // Parquet and xlsx keep their layout at their end.
-    if is_pipe(source) && source.format(options).is_some_and(|format| format.is_binary()) {
+    if source.is_pipe() && source.format(options).is_some_and(|format| format.is_binary()) {
         spool(source, settings)?;
     }
     let pipe = match &source.origin {
-        Origin::Pipe(path) => File::open(path),
-        Origin::Stdin => io::stdin().as_fd().try_clone_to_owned().map(File::from),
         Origin::Peeked { head, .. } => return Ok(Source { origin: Origin::Memory(head.clone()), ..source.clone() }),
+        _ if source.is_pipe() => source.open_pipe(&settings.watch),
         _ => return Ok(source.clone()),
     };
     let cannot_read = |cause| Error::io("read", &source.name, cause);

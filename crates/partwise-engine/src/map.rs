@@ -50,7 +50,10 @@ fn map_all(phase: &MapPhase, settings: &Settings) -> Result<MappedFeed> {
         None => {}
     }
 
-    let mut mapped = MappedFeed { lines: reader.lines(), ..MappedFeed::default() };
+    let mut mapped = MappedFeed { lines: reader.lines(), counters: reader.counters(), ..MappedFeed::default() };
+    if !phase.supply.is_counted {
+        (mapped.counters.read, mapped.counters.skipped) = (0, 0);
+    }
     for (counters, tally) in &results {
         mapped.counters.add(counters);
         if let Some(tally) = tally {

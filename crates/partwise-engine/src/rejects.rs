@@ -90,9 +90,8 @@ impl Rejects {
         let count = self.count.fetch_add(block.bad.len() as u64, Relaxed) + block.bad.len() as u64;
         self.first.offer(rank(first), || {
             let mut error = describe(first, block, reader);
-            if may_be_header(first, block, reader) {
-                error = error.advising(Remedy::option("if this row is a header", "header"));
-            } else if self.limit.is_none() {
+            // Where the reader has found the cause, setting the row aside would only hide it.
+            if error.remedies == first.error.remedies && self.limit.is_none() {
                 error = error.advising(Remedy::option("to set such rows aside", "max-bad"));
             }
             FirstBad { error, source: first.origin.is_none().then_some(block.source) }
@@ -203,12 +202,6 @@ fn origin<'a>(bad: &'a BadRow, block: &'a Block, reader: &'a Reader) -> (&'a str
 fn describe(bad: &BadRow, block: &Block, reader: &Reader) -> Error {
     match origin(bad, block, reader) {
         (file, 0, _) => bad.error.clone().in_file(file),
-        (file, line, text) => bad.error.clone().at_line(file, line).showing_row(text),
+        (file, line, text) => reader.advise(block, bad).at_line(file, line).showing_row(text),
     }
-}
-
-fn may_be_header(bad: &BadRow, block: &Block, reader: &Reader) -> bool {
-    block.layout.first_row_line == Some(block.line(bad.row))
-        && reader.sources()[block.source].split.as_ref().is_none_or(|split| split.start == 0)
-        && !bad.error.remedies.iter().any(|remedy| remedy.option_name() == Some("header"))
 }

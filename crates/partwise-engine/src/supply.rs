@@ -6,7 +6,6 @@ use partwise_base::{Error, Result, lock};
 use partwise_format::Format;
 use partwise_format::input::{ReadOptions, Reader, Source};
 
-use crate::files::is_pipe;
 use crate::{Files, Settings};
 
 /// What a feed comes to: one of the job's inputs, or the records that an earlier stage left.
@@ -63,7 +62,7 @@ impl Supply {
             return Ok(reader);
         }
         let sources = self.files.sources()?;
-        if let Some(pipe) = sources.iter().find(|source| self.checker.is_some() && is_pipe(source)) {
+        if let Some(pipe) = sources.iter().find(|source| self.checker.is_some() && source.is_pipe()) {
             return Err(Error::failed("the job reads it twice, but it is a pipe").in_file(&pipe.name));
         }
         settings.reader(sources, &self.options, in_order)

@@ -50,6 +50,11 @@ pub trait FileFormat: Sync {
         Cutting::Lines
     }
 
+    /// The sources that a file holds, each with a header of its own, such as the sheets of a workbook.
+    fn sources(&self, file: Source, _options: &ReadOptions, _watch: &Arc<Watch>) -> Result<Vec<Source>> {
+        Ok(vec![file])
+    }
+
     fn open(&self, _source: &Source, _options: &ReadOptions, _watch: &Arc<Watch>) -> Result<Contents> {
         Ok(Contents::Text)
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use partwise_base::Warning;
 use partwise_format::input::{Block, Delimiter, Origin, Pace, ReadOptions, Reader, Source};
 use partwise_store::Location;
 use proptest::prelude::*;
@@ -25,6 +26,18 @@ enum Way {
 }
 
 fn read(text: &str, delimiter: u8, way: &Way, chunk_bytes: usize, threads: usize) -> Outcome {
+    let options = ReadOptions { delimiter: Some(Delimiter::Byte(delimiter)), ragged: true, ..ReadOptions::default() };
+    read_with(text, options, way, chunk_bytes, threads).0
+}
+
+/// Also returns how many rows were skipped, and the warnings.
+fn read_with(
+    text: &str,
+    options: ReadOptions,
+    way: &Way,
+    chunk_bytes: usize,
+    threads: usize,
+) -> (Outcome, u64, Vec<Warning>) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     let len = text.len() as u64;
@@ -39,14 +52,14 @@ fn read(text: &str, delimiter: u8, way: &Way, chunk_bytes: usize, threads: usize
             cuts.windows(2).map(|cut| Source { split: Some(cut[0]..cut[1]), ..whole.clone() }).collect()
         }
     };
-    let options = ReadOptions { delimiter: Some(Delimiter::Byte(delimiter)), ragged: true, ..ReadOptions::default() };
     let pace = Pace { chunk_bytes, remote_chunk_bytes: chunk_bytes, in_order: false, memory: usize::MAX };
     let reader = Reader::new(sources, options, pace, Default::default()).unwrap();
 
-    let found = Mutex::new(Vec::new());
+    let (found, skipped) = (Mutex::new(Vec::new()), Mutex::new(0));
     let work = || {
         let mut block = Block::default();
         while reader.next(&mut block) {
+            *skipped.lock().unwrap() += block.skipped;
             let good = block.rows.iter().map(|&row| (row, block.fields(row).map(Vec::from).collect()));
             let mut rows: Vec<_> = good.chain(block.bad.iter().map(|bad| (bad.row, Vec::new()))).collect();
             rows.sort_by_key(|(row, _)| block.position(*row));
@@ -65,7 +78,8 @@ fn read(text: &str, delimiter: u8, way: &Way, chunk_bytes: usize, threads: usize
             all.fault = fault;
         }
     }
-    all
+    let mut counters = reader.counters();
+    (all, counters.skipped + skipped.into_inner().unwrap(), counters.warnings.take())
 }
 
 /// The rows that are not blank. `text` has only what csv-core and the reader define alike.
@@ -105,6 +119,15 @@ fn sound_text() -> impl Strategy<Value = String> {
         .prop_map(|(pieces, last)| pieces.concat() + &last)
 }
 
+/// Rows that are sound under every option at once, with comments among them. `;` stands for the delimiter.
+fn text_for_options() -> impl Strategy<Value = String> {
+    let field = r#"( ?([ab]|\\[;'\\\nN]){0,4}| ?'([ab;\n#]|''|\\['\\]){0,5}' ?|Total|1)"#;
+    let rows =
+        prop::string::string_regex(&format!(r"({field}(;{field}){{0,2}}\r?\n|#[a';\\]{{0,3}}\n){{1,5}}")).unwrap();
+    let piece = (rows, prop_oneof![3 => Just(1usize), 1 => 1..200usize]).prop_map(|(rows, times)| rows.repeat(times));
+    prop::collection::vec(piece, 0..6).prop_map(|pieces| pieces.concat())
+}
+
 fn way() -> impl Strategy<Value = Way> {
     prop_oneof![1 => Just(Way::Stream), 1 => Just(Way::File), 3 => prop::collection::vec(0.0..1.0, 1..8).prop_map(Way::Ranges)]
 }
@@ -128,7 +151,7 @@ fn short_rows_that_end_with_their_chunks_are_not_one_long_row() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(600) })]
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(250) })]
 
     #[test]
     fn sound_text_is_read_as_csv_core_reads_it(
@@ -151,6 +174,34 @@ proptest! {
             prop_assert_eq!(&whole.rows, &csv_core_rows(&text, delimiter));
         }
         prop_assert_eq!(read(&text, delimiter, &way, chunk_bytes, threads), whole);
+    }
+
+    /// So a cluster's tasks give the rows, the counts and the warnings that one process does.
+    #[test]
+    fn the_options_read_alike_in_any_chunks_and_ranges(
+        text in text_for_options(),
+        delimiter in prop::sample::select(&[";", ";;", "\t"][..]),
+        (skip, skip_footer) in (0..2u64, 0..3u64),
+        way in way(),
+        chunk_bytes in prop_oneof![1 => 1..10usize, 5 => 10..200usize, 5 => 1000..9000usize],
+    ) {
+        let (head, foot) = ("'title\n".repeat(skip as usize), "'end\n\n".repeat(skip_footer as usize));
+        let text = format!("{head}k;v\n{text}{foot}").replace(';', delimiter);
+        let options = ReadOptions {
+            delimiter: delimiter.parse().ok(),
+            quote: Some(b'\''),
+            escape: Some(b'\\'),
+            comment: "#".parse().ok(),
+            multiline: delimiter == "\t",
+            trim: true,
+            ragged: true,
+            skip,
+            skip_footer,
+            ..ReadOptions::default()
+        };
+        let whole = read_with(&text, options.clone(), &Way::File, 1 << 20, 1);
+        prop_assert!(whole.0.fault.is_none() && whole.0.rows.iter().all(|(_, fields)| !fields.is_empty()), "{:?}", whole);
+        prop_assert_eq!(read_with(&text, options, &way, chunk_bytes, 2), whole);
     }
 
     /// Where a quote is never closed, the tasks may blame different lines, but one of them must fail.

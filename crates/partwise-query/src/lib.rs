@@ -17,6 +17,8 @@ mod lookup;
 mod options;
 mod order;
 mod output;
+mod padding;
+mod peek;
 mod program;
 mod route;
 mod rows;
@@ -28,4 +30,5 @@ mod value;
 
 pub use functions::function_help;
 pub use options::{CommonArgs, GroupArgs, InputArgs, MapArgs, SortArgs, SplitArgs};
+pub use peek::{PeekArgs, peek};
 pub use steps::{JobStep, Query, job_of_steps};

@@ -3,13 +3,21 @@
 use partwise_base::{Error, Remedy};
 
 /// The command's options for reading, which a program's own command line lacks too.
-const READING: [(&str, &str); 12] = [
+const READING: [(&str, &str); 20] = [
     ("header", "Csv::with_header"),
     ("no-header", "Csv::headless"),
     ("columns", "Csv::headless"),
     ("delimiter", "Csv::delimiter"),
     ("ragged", "Csv::ragged"),
     ("no-quote", "Csv::no_quote"),
+    ("quote", "Csv::quote"),
+    ("escape", "Csv::escape"),
+    ("trim", "Csv::trim"),
+    ("skip", "Csv::skip"),
+    ("skip-footer", "Csv::skip_footer"),
+    ("comment", "Csv::comment"),
+    ("rename", "Csv::rename"),
+    ("sheet", "Csv::sheet"),
     ("multiline", "Csv::multiline"),
     ("input-format", "Csv::format"),
     ("encoding", "Csv::encoding or Lines::encoding"),
@@ -77,7 +85,7 @@ mod tests {
     fn advice_names_only_what_the_user_has() {
         let error = Error::failed("no")
             .advising(Remedy::option("to allow that", "ragged"))
-            .advising(Remedy::option("to drop blanks", "trim"))
+            .advising(Remedy::option("to say so", "tz"))
             .advising(Remedy::raise("memory"));
         assert_eq!(for_program(error.clone()).to_string(), "no; to allow that, call Csv::ragged; raise --memory");
         let for_caller = for_caller(error).to_string();

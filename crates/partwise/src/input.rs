@@ -2,12 +2,12 @@
 
 use partwise_base::Error;
 use partwise_format::Format;
-use partwise_format::input::{Column, Delimiter, Header, ReadOptions};
+use partwise_format::input::{Column, Delimiter, Header, Pattern, ReadOptions, parse_punctuation};
 use partwise_store::encoding;
 
 /// How files are cut into rows: [`Csv`] or [`Lines`]. No other type can implement it.
 ///
-/// Either reads `.gz`, `.zst` and `.bz2` files too. A mistake in one is reported when the job runs.
+/// Either reads `.gz`, `.zst`, `.bz2`, `.xz` and `.zip` files too. A mistake in one is reported when the job runs.
 pub trait Input: Sealed {}
 
 pub trait Sealed {
@@ -31,6 +31,11 @@ impl Reading {
 
     fn set_encoding(&mut self, label: &str) {
         self.options.encoding = self.accept(encoding::named(label));
+    }
+
+    fn set_comment(&mut self, start: &str) {
+        let problem = "a comment starts with from 1 to 23 bytes, none of them a line end";
+        self.options.comment = self.accept(start.parse().or(Err(problem)));
     }
 
     fn set_max_row_bytes(&mut self, bytes: usize) {
@@ -62,10 +67,34 @@ impl Csv {
         Self(Reading::new(ReadOptions { columns, header: Header::Present, ..ReadOptions::default() }))
     }
 
-    /// The ASCII character between fields. By default it is whichever of tab, comma, semicolon and bar fits the first row.
+    /// Lines that are split by a regular expression. Its named groups are the fields, which are read by their names or
+    /// their indices. A line that does not match is bad.
+    pub fn with_pattern(regex: &str) -> Self {
+        let mut reading = Reading::new(ReadOptions::default());
+        reading.options.pattern = reading.accept(regex.parse());
+        let names = reading.options.pattern.iter().flat_map(Pattern::names);
+        reading.options.columns = names.map(Column::Named).collect();
+        Self(reading)
+    }
+
+    /// Reads the column that some headers call `old` as `new`.
+    pub fn rename(mut self, old: &str, new: &str) -> Self {
+        self.0.options.renames.push((old.into(), new.into()));
+        self
+    }
+
+    /// The ASCII character between fields. By default it is whichever of tab, comma, semicolon, bar and Ctrl-A fits the
+    /// first row.
     pub fn delimiter(mut self, delimiter: char) -> Self {
         let problem = "a delimiter is an ASCII character other than a quote or a line end";
-        self.0.options.delimiter = self.0.accept(delimiter.to_string().parse().or(Err(problem)));
+        let parsed = delimiter.to_string().parse().ok().filter(|_| delimiter.is_ascii());
+        self.0.options.delimiter = self.0.accept(parsed.ok_or(problem));
+        self
+    }
+
+    /// A delimiter of any characters, such as `::`. It is read as the command's `-d` is, escapes included.
+    pub fn delimiter_text(mut self, delimiter: &str) -> Self {
+        self.0.options.delimiter = self.0.accept(delimiter.parse());
         self
     }
 
@@ -83,7 +112,49 @@ impl Csv {
 
     /// Quotes are plain text.
     pub fn no_quote(mut self) -> Self {
-        self.0.options.quote = false;
+        self.0.options.quote = None;
+        self
+    }
+
+    /// The quote around fields, in place of `"`.
+    pub fn quote(mut self, quote: char) -> Self {
+        self.0.options.quote = self.0.accept(parse_punctuation(&quote.to_string()));
+        self
+    }
+
+    /// What escapes a quote, a delimiter or a line break, as a backslash does in the files of MySQL and Hive.
+    pub fn escape(mut self, escape: char) -> Self {
+        self.0.options.escape = self.0.accept(parse_punctuation(&escape.to_string()));
+        self
+    }
+
+    /// Drops the blanks around every field, no-break and ideographic spaces too.
+    pub fn trim(mut self) -> Self {
+        self.0.options.trim = true;
+        self
+    }
+
+    /// Passes over the first lines of each file.
+    pub fn skip(mut self, lines: u64) -> Self {
+        self.0.options.skip = lines;
+        self
+    }
+
+    /// Passes over the last lines of each file, not counting blank ones.
+    pub fn skip_footer(mut self, lines: u64) -> Self {
+        self.0.options.skip_footer = lines;
+        self
+    }
+
+    /// Passes over lines that start with this.
+    pub fn comment(mut self, start: &str) -> Self {
+        self.0.set_comment(start);
+        self
+    }
+
+    /// The sheet to read from a workbook, or `*` for all. The default is the first.
+    pub fn sheet(mut self, name: &str) -> Self {
+        self.0.options.sheet = Some(name.into());
         self
     }
 
@@ -129,6 +200,24 @@ impl Lines {
     /// Lines that end in LF, CRLF or CR.
     pub fn new() -> Self {
         Self(Reading::new(ReadOptions { plain_lines: true, ..ReadOptions::default() }))
+    }
+
+    /// As [`Csv::skip`].
+    pub fn skip(mut self, lines: u64) -> Self {
+        self.0.options.skip = lines;
+        self
+    }
+
+    /// As [`Csv::skip_footer`].
+    pub fn skip_footer(mut self, lines: u64) -> Self {
+        self.0.options.skip_footer = lines;
+        self
+    }
+
+    /// As [`Csv::comment`].
+    pub fn comment(mut self, start: &str) -> Self {
+        self.0.set_comment(start);
+        self
     }
 
     /// As [`Csv::encoding`].

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use partwise_base::Error;
 
 use super::Layout;
+use crate::delimited::{trim, trimmed};
 
 /// Its buffers serve block after block.
 #[derive(Default)]
@@ -33,7 +34,12 @@ pub struct Block {
     pub(crate) starts: Vec<u32>,
     /// Whether a field that starts with a quote is still wrapped in its quotes.
     pub(crate) quoted: bool,
+    pub(crate) quote: u8,
+    /// Whether fields lose their outer blanks. That is done as each is asked for, so the others cost nothing.
+    pub(crate) trims: bool,
     pub(crate) breaks: Vec<u32>,
+    /// The text of its rows, if they are the last of their file.
+    pub(crate) last_text: Option<Range<usize>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,7 +88,16 @@ impl Block {
     /// The field at `slot`, counted from 0 or back from -1, without its quotes; `None` if the row is too short.
     #[inline]
     pub fn field(&self, row: Row, slot: isize) -> Option<Range<usize>> {
-        self.find_field(row, slot, self.quoted)
+        if self.trims { self.find_trimmed(row, slot, self.quoted) } else { self.find_field(row, slot, self.quoted) }
+    }
+
+    #[inline(always)]
+    fn find_trimmed(&self, row: Row, slot: isize, quoted: bool) -> Option<Range<usize>> {
+        let field = trimmed(&self.bytes, self.find_field(row, slot, false)?);
+        if quoted && field.len() > 1 && self.bytes[field.start] == self.quote {
+            return Some(trimmed(&self.bytes, field.start + 1..field.end - 1));
+        }
+        Some(field)
     }
 
     #[inline(always)]
@@ -94,13 +109,19 @@ impl Block {
         let at = row.first as usize + index;
         let bounds = &self.starts[at..at + 2];
         let (start, end) = (bounds[0] as usize, bounds[1] as usize - 1);
-        let wrapped = usize::from(quoted && self.bytes[start] == b'"');
+        let wrapped = usize::from(quoted && self.bytes[start] == self.quote);
         Some(start + wrapped..end - wrapped)
     }
 
     /// Fills `out` from the field at `slot` of each of `rows`. A row that is too short gives an empty range.
     #[inline(never)]
     pub fn column<T>(&self, rows: &[Row], slot: isize, out: &mut [T], make: impl Fn(Range<usize>) -> T) {
+        if self.trims {
+            for (&row, out) in rows.iter().zip(out) {
+                *out = make(self.find_trimmed(row, slot, self.quoted).unwrap_or_default());
+            }
+            return;
+        }
         // The same loop three times, so that each is compiled without these tests.
         match (self.quoted, slot) {
             (false, 0..) => self.fill_column(rows, slot, false, out, make),
@@ -158,10 +179,25 @@ impl Block {
     /// by [`Self::end_fields`].
     pub(crate) fn push_field(&mut self, field: &[u8]) {
         self.starts.push(self.bytes.len() as u32);
-        let wrap: &[u8] = if self.quoted && field.starts_with(b"\"") { b"\"" } else { b"" };
-        for piece in [wrap, field, wrap, b"\n"] {
-            self.bytes.extend_from_slice(piece);
+        let field = if self.trims { trim(field) } else { field };
+        if self.quoted && field.first() == Some(&self.quote) {
+            self.bytes.push(self.quote);
+            self.bytes.extend_from_slice(field);
+            self.bytes.push(self.quote);
+        } else {
+            self.bytes.extend_from_slice(field);
         }
+        self.bytes.push(b'\n');
+    }
+
+    /// Gives `row` these fields. Its bytes stay as they were read.
+    pub(crate) fn replace_fields<'a>(&mut self, row: &mut Row, fields: impl Iterator<Item = &'a [u8]>) {
+        row.first = self.starts.len() as u32;
+        for field in fields {
+            self.push_field(field);
+        }
+        row.width = self.starts.len() as u32 - row.first;
+        self.end_fields();
     }
 
     pub(crate) fn end_fields(&mut self) {

@@ -1,31 +1,30 @@
 //! From addresses to blocks of rows.
 //!
-//! [`list`] finds the sources. The [`Reader`] opens each (`open`), learns its [`Layout`] from its first lines, and lets
-//! any number of threads take chunks of it. A chunk is cut at a proven row end (`cut`), split into fields (`scan`,
-//! `split`) and rid of blank and bad rows (`sift`), which leaves a [`Block`]. What looks amiss in its
-//! rows gets a note (`doubt`).
+//! [`list`] finds the sources. The [`Reader`] opens each (`bytes`, `open`), learns its [`Layout`], and lets any number
+//! of threads take [`Block`]s of it. Text is handed from thread to thread by a `relay`.
 
+mod archive;
 mod block;
+mod bytes;
 mod contents;
-mod cut;
-mod doubt;
 mod layout;
+mod list;
 mod open;
 mod options;
 mod reader;
-mod scan;
-mod sift;
+mod relay;
 mod source;
-mod split;
 
 pub use block::{BadRow, Block, Row, RowOrigin};
+pub use bytes::Stream;
 pub use contents::{Contents, Section};
-pub use cut::count_lines;
 pub use layout::{Layout, same_name};
-pub use open::Stream;
-pub use options::{Column, Delimiter, Header, ReadOptions, parse_columns};
+pub use list::{is_hidden, list, list_inputs, list_with};
+pub use options::{Column, Header, ReadOptions, parse_columns, parse_punctuation, parse_renames};
 pub use reader::{Pace, Reader};
-pub use source::{Origin, Source, is_hidden, list, list_with};
+pub use source::{Origin, Source};
+
+pub use crate::delimited::{Delimiter, Marker, Pattern, count_lines, trim};
 
 /// The bits of a row's position that order it within its file; the rest hold the file's number.
 const LINE_BITS: u32 = 42;

@@ -1,27 +1,24 @@
 //! Opens a source: decompresses and decodes it, reads its layout, and leaves it ready to give chunks of rows.
 
-use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::os::fd::AsFd;
+use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use partwise_base::{Error, Result, Watch};
-use partwise_store::Sequential;
+use partwise_base::counters::Counters;
+use partwise_base::{Error, Remedy, Result, Watch, lock};
 use partwise_store::compress::Codec;
 use partwise_store::encoding::{BOM, Decoder, Encoding, UTF_8};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use partwise_store::{ReadAt, Sequential};
 
-use super::cut::{count_lines, row_start};
-use super::layout::Head;
+use super::bytes::{Stream, fill};
 use super::{Contents, Layout, Origin, ReadOptions, Section, Source};
 use crate::Format;
+use crate::delimited::{self, Delimiter, Ending, Footer, Head, line_len, whole_lines};
 use crate::format::Cutting;
 
-pub type Stream = Box<dyn Read + Send>;
-
 pub struct Opened {
-    pub layout: Layout,
+    pub layout: Arc<Layout>,
     /// Text has one, and a format with sections has one for each.
     pub feeds: Vec<Feed>,
     pub first_line: u64,
@@ -36,10 +33,17 @@ pub enum Feed {
     Section(Box<dyn Section>),
 }
 
+/// How much of a file's start is kept, in which to look for the cause of a bad row.
+const SAMPLE_BYTES: usize = 8 << 10;
+
 impl Source {
     /// The format to read it as; `None` for delimited text.
     pub fn format(&self, options: &ReadOptions) -> Option<Format> {
-        let format = options.format.or_else(|| Format::of(Path::new(&self.name)).filter(|_| !options.plain_lines));
+        if let Origin::Sheet { workbook, .. } = &self.origin {
+            return workbook.format(options);
+        }
+        let is_lines = options.plain_lines || options.pattern.is_some();
+        let format = options.format.or_else(|| Format::of(Path::new(&self.name)).filter(|_| !is_lines));
         format.filter(|format| format.delimiter().is_none())
     }
 
@@ -57,234 +61,288 @@ impl Source {
         !self.is_stream(options) || has_sections && Codec::of(Path::new(&self.name)).is_none()
     }
 
-    /// Its bytes as they are stored.
-    pub fn stored(&self, watch: &Arc<Watch>) -> Result<Stream> {
-        let pipe = |file: io::Result<File>| file.map(|file| Box::new(Pipe { file, watch: watch.clone() }) as Stream);
-        match &self.origin {
-            Origin::File { location, .. } => Ok(Box::new(location.read()?.buffered()) as Stream),
-            Origin::Temporary { file, len } => Ok(Box::new(Sequential::new(file.clone(), 0..*len)) as Stream),
-            Origin::Pipe(path) => pipe(File::open(path)),
-            Origin::Stdin => pipe(io::stdin().as_fd().try_clone_to_owned().map(File::from)),
-            Origin::Peeked { head, rest } => {
-                pipe(rest.try_clone()).map(|rest| Box::new(Cursor::new(head.clone()).chain(rest)) as Stream)
-            }
-            Origin::Memory(bytes) => Ok(Box::new(Cursor::new(bytes.clone())) as Stream),
-        }
-        .map_err(|cause| self.cannot_read(cause))
-    }
-
-    pub(crate) fn cannot_read(&self, cause: io::Error) -> Error {
-        match cause.kind() {
-            io::ErrorKind::UnexpectedEof => {
-                Error::failed(format_args!("cannot read {}: it is cut off ({cause})", self.name))
-            }
-            _ => Error::io("read", &self.name, cause),
-        }
-    }
-
-    pub(super) fn open(&self, options: &ReadOptions, watch: &Arc<Watch>) -> Result<Opened> {
-        let cannot_read = |cause| self.cannot_read(cause);
-        let format = self.format(options);
-        let mut file = self.location().filter(|_| !self.is_stream(options)).map(|file| file.read()).transpose()?;
-        let contents = match format {
+    /// `counters` get the lines that no block will hold, and the warnings about the source's two ends. Of a file that is
+    /// read in splits, the first split counts these.
+    pub(super) fn open(
+        &self,
+        options: &ReadOptions,
+        watch: &Arc<Watch>,
+        counters: &Arc<Mutex<Counters>>,
+    ) -> Result<Opened> {
+        let contents = match self.format(options) {
             Some(format) => format.open(self, options, watch)?,
             None => Contents::Text,
         };
-        let is_converted = matches!(contents, Contents::Converted { .. });
-        let (mut stream, schema): (Stream, _) = match (contents, &file) {
-            (Contents::Text, Some(file)) => (Box::new(Sequential::new(file.file.clone(), file.range.clone())), None),
-            (Contents::Text, None) => (self.decompressed(watch)?, None),
-            (Contents::Converted { text, schema }, _) => (text, schema),
-            (Contents::Sections { layout, sections }, _) => {
+        let (mut start, schema) = match contents {
+            Contents::Text => (Start::of_text(self, options, watch)?, None),
+            Contents::Converted { text, schema } => (Start::new(self, text, None)?, schema),
+            Contents::Sections { layout, sections } => {
                 let feeds = sections.into_iter().map(Feed::Section).collect();
-                return Ok(Opened { layout: *layout, feeds, first_line: 1, before: None });
+                return Ok(Opened { layout: layout.into(), feeds, first_line: 1, before: None });
             }
         };
+        // A format that names its columns and is converted has no lines of the user's.
+        let has_lines = start.is_text || self.format(options).is_some_and(|format| !format.names_columns());
+        let (skip, skip_footer) = if has_lines { (options.skip, options.skip_footer) } else { (0, 0) };
+        let has_bom = start.bytes.starts_with(BOM);
+        start.pass(if has_bom { BOM.len() } else { 0 });
+        let is_delimited = self.format(options).is_none() && !options.plain_lines && options.pattern.is_none();
+        let announced = delimited::announced_delimiter(&start.bytes).filter(|_| is_delimited);
+        start.pass_lines(skip.max(announced.is_some().into()), options, watch)?;
 
-        let mut head = Vec::new();
-        let mut is_all = read_more(&mut stream, &mut head).map_err(cannot_read)?;
-        let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
-        let encoding = marked.or(options.encoding).filter(|_| !is_converted).unwrap_or(UTF_8);
-        if encoding != UTF_8 {
-            stream = Box::new(Decoder::new(Cursor::new(std::mem::take(&mut head)).chain(stream), encoding));
-            is_all = read_more(&mut stream, &mut head).map_err(cannot_read)?;
-            file = None;
-        }
-        self.refuse_binary(&head)?;
-
-        let bom = if head.starts_with(BOM) { BOM.len() } else { 0 };
-        let layout = loop {
-            // The last byte is left out of the search, because it may be the CR of a CRLF.
-            let lines = memchr::memrchr2(b'\n', b'\r', &head[..head.len().saturating_sub(1)])
-                .map(|at| at + 1 + usize::from(head[at..].starts_with(b"\r\n")));
-            let is_long = head.len() > options.max_row_bytes;
-            let text = &head[bom..if is_all { head.len() } else { lines.unwrap_or(bom) }];
-            if text.is_empty() && is_long && !is_all {
-                return Err(too_long(&self.name, 1, options, false));
-            }
-            let found = Head { name: &self.name, text, is_all: is_all || is_long, format, options }.layout();
-            match found {
-                Ok(Some(layout)) if simdutf8::basic::from_utf8(&layout.header).is_ok() => break layout,
-                Ok(None) => is_all = read_more(&mut stream, &mut head).map_err(cannot_read)?,
-                // Names that do not decode cannot be found, and then the encoding is the cause to report.
-                Ok(Some(_)) | Err(_) => match simdutf8::compat::from_utf8(text) {
-                    Err(bad) => {
-                        return Err(undecodable(&self.name, count_lines(&text[..bad.valid_up_to()]) + 1, encoding));
-                    }
-                    Ok(_) => _ = found?,
-                },
-            }
-        };
+        let delimiter = options.delimiter.or(announced);
+        let (mut layout, head_len) = start.layout(options, delimiter)?;
         if let Some(schema) = &schema {
-            schema.check_use(&layout.slots, options.copied).map_err(|error| cannot_read(io::Error::other(error)))?;
+            let fits = schema.check_use(&layout.slots, options.copied);
+            fits.map_err(|error| self.cannot_read(io::Error::other(error)))?;
         }
-        let layout = Layout { encoding, has_bom: bom > 0, schema, ..layout };
-        let (skip, lines) = (bom + layout.preamble.0, layout.preamble.1);
-        let is_later_split = self.split.as_ref().is_some_and(|split| split.start > 0);
-        let (feed, before) = match file {
-            Some(file) => self.ranges(file, skip as u64, &layout, options).map_err(cannot_read)?,
-            // A stream cannot be shared out, so its first split has it all.
-            None if is_later_split => (Feed::Stream(Box::new(io::empty())), None),
-            None => (Feed::Stream(Box::new(Cursor::new(head.split_off(skip)).chain(stream))), None),
+        let head = start.head(head_len, options, delimiter);
+        let sample = if head_len > SAMPLE_BYTES { whole_lines(&head.text[..SAMPLE_BYTES]) } else { head.text };
+        (layout.sample, layout.skipped_lines) = (sample.into(), start.passed_lines);
+        let layout = Arc::new(Layout { has_bom, schema, ..layout });
+
+        let is_first_split = self.split.as_ref().is_none_or(|split| split.start == 0);
+        let rank = self.first_position();
+        if is_first_split {
+            let mut counters = lock(counters);
+            count_skipped(&mut counters, start.passed_lines.min(skip) + layout.preamble.comments);
+            for warning in delimited::warnings::about_start(&head, &layout) {
+                counters.warnings.add(rank, warning);
+            }
+        }
+        let (name, counters, seen, is_lines) =
+            (self.name.clone(), counters.clone(), layout.clone(), options.plain_lines);
+        let ended = move |Ending { footer_lines, tail }| {
+            let warning = delimited::warnings::about_end(&name, &tail, &seen, skip_footer).filter(|_| !is_lines);
+            let mut counters = lock(&counters);
+            count_skipped(&mut counters, footer_lines);
+            if let Some(warning) = warning {
+                counters.warnings.add(rank, warning);
+            }
         };
-        Ok(Opened { layout, feeds: vec![feed], first_line: if is_later_split { 1 } else { lines + 1 }, before })
+
+        let first_line = if is_first_split { start.passed_lines + layout.preamble.lines + 1 } else { 1 };
+        let footer = Footer { lines: skip_footer, dialect: layout.dialect, max_bytes: options.max_row_bytes };
+        let first_row = start.passed_bytes + layout.preamble.bytes as u64;
+        let (feed, before) = match start.into_rest(layout.preamble.bytes) {
+            Rest::File(Sequential { file, range }) => {
+                let mut rows = first_row..range.end;
+                if is_first_split || skip_footer > 0 {
+                    let (end, ending) = footer.find(&*file, rows.clone()).map_err(|cause| self.cannot_read(cause))?;
+                    rows.end = end;
+                    if is_first_split {
+                        ended(ending);
+                    }
+                }
+                let own = self.own_rows(&file, rows, &layout, options).map_err(|cause| self.cannot_read(cause))?;
+                let before = (!is_first_split).then(|| Sequential::new(file.clone(), 0..own.start));
+                (Feed::Ranges(Sequential::new(file, own)), before)
+            }
+            // A stream cannot be shared out, so its first split has it all.
+            Rest::Stream(_) if !is_first_split => (Feed::Stream(Box::new(io::empty())), None),
+            Rest::Stream(stream) => (Feed::Stream(Box::new(footer.take_off(stream, ended))), None),
+        };
+        Ok(Opened { layout, feeds: vec![feed], first_line, before })
     }
 
-    fn ranges(
+    /// The part of the file's `rows` that belongs to this split.
+    fn own_rows(
         &self,
-        file: Sequential,
-        first_row: u64,
+        file: &Arc<dyn ReadAt>,
+        rows: Range<u64>,
         layout: &Layout,
         options: &ReadOptions,
-    ) -> io::Result<(Feed, Option<Sequential>)> {
-        let (len, range) = (file.range.end, |range| Sequential::new(file.file.clone(), range));
-        let cut = |at: u64| match at {
-            _ if at <= first_row => Ok(first_row),
-            _ if at >= len => Ok(len),
-            _ => row_start(range(at..len), layout.dialect, options.max_row_bytes),
-        };
-        let split = self.split.clone().unwrap_or(0..len);
-        let rows = cut(split.start)?..cut(split.end)?;
-        if rows.start > rows.end {
-            return Err(io::Error::other(Error::failed(
-                "its quotes do not pair up, so it cannot be shared between tasks",
-            )));
-        }
-        let before = (split.start > 0).then(|| range(0..rows.start));
-        Ok((Feed::Ranges(range(rows)), before))
-    }
-
-    pub(crate) fn decompressed(&self, watch: &Arc<Watch>) -> Result<Stream> {
-        let stored = Counted { stored: self.stored(watch)?, watch: watch.clone() };
-        match Codec::of(Path::new(&self.name)) {
-            Some(codec) => codec.decompress(stored).map_err(|cause| self.cannot_read(cause)),
-            None => Ok(Box::new(stored)),
-        }
-    }
-
-    /// Tables are read from their end first, so one that arrives as a stream goes to a temporary file.
-    #[cfg(any(feature = "parquet", feature = "xlsx"))]
-    pub(crate) fn seekable(&self, watch: &Arc<Watch>) -> Result<Sequential> {
-        if let (Some(location), None) = (self.location(), Codec::of(Path::new(&self.name))) {
-            watch.advance(self.size().unwrap_or(0));
-            return location.read();
-        }
-        let mut stream = self.decompressed(watch)?;
-        let mut spool = || {
-            let mut file = tempfile::tempfile()?;
-            let len = io::copy(&mut stream, &mut file)?;
-            Ok(Sequential::new(Arc::new(file) as Arc<dyn partwise_store::ReadAt>, 0..len))
-        };
-        spool().map_err(|cause| self.cannot_read(cause))
-    }
-
-    /// Names the cause where a file that is not text would otherwise give a puzzling error, or none.
-    fn refuse_binary(&self, head: &[u8]) -> Result {
-        let problem = match head {
-            [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-                "is compressed; end its name in .gz or .zst, or decompress it"
+    ) -> io::Result<Range<u64>> {
+        let Some(split) = &self.split else { return Ok(rows) };
+        let cut = |at: u64| {
+            if at <= rows.start || at >= rows.end {
+                return Ok(at.clamp(rows.start, rows.end));
             }
-            [b'P', b'K', 3, 4, ..] => "is a zip archive; if it is a workbook, pass --input-format xlsx",
-            [b'P', b'A', b'R', b'1', 0x15, ..] => "is Parquet; pass --input-format parquet",
-            [0xd0, 0xcf, 0x11, 0xe0, ..] => "is an old Excel workbook; save it as xlsx",
-            [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
-                "seems to be UTF-16; pass --encoding utf-16le or --encoding utf-16be"
-            }
-            _ => return Ok(()),
+            delimited::row_start(Sequential::new(file.clone(), at..rows.end), &layout.dialect, options.max_row_bytes)
         };
-        Err(Error::failed(format_args!("{} {problem}", self.name)))
+        let own = cut(split.start)?..cut(split.end)?;
+        if own.start > own.end {
+            let error = Error::failed("its quotes do not pair up, so it cannot be shared between tasks");
+            return Err(io::Error::other(error));
+        }
+        Ok(own)
     }
 }
 
-/// Doubles `head`, and returns whether the stream has ended.
-fn read_more(stream: &mut Stream, head: &mut Vec<u8>) -> io::Result<bool> {
-    let old = head.len();
-    head.resize(old + old.max(32 << 10), 0);
-    let read = fill(stream, &mut head[old..])?;
-    let ended = old + read < head.len();
-    head.truncate(old + read);
-    Ok(ended)
+fn count_skipped(counters: &mut Counters, lines: u64) {
+    counters.read += lines;
+    counters.skipped += lines;
 }
 
-/// Reads until `buffer` is full or the stream ends.
-pub fn fill(stream: &mut Stream, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match stream.read(&mut buffer[filled..]) {
-            Ok(0) => break,
-            Ok(read) => filled += read,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+/// The first bytes of a source's text, which grow until they show its layout.
+pub(super) struct Start<'a> {
+    source: &'a Source,
+    pub bytes: Vec<u8>,
+    pub is_all: bool,
+    /// What follows the bytes.
+    stream: Stream,
+    /// The same text, if any part of it can be read directly.
+    file: Option<Sequential>,
+    encoding: &'static Encoding,
+    /// Whether the source is text as it is stored, and not converted to it.
+    is_text: bool,
+    /// What came before the bytes.
+    passed_bytes: u64,
+    passed_lines: u64,
+}
+
+enum Rest {
+    File(Sequential),
+    Stream(Stream),
+}
+
+impl<'a> Start<'a> {
+    pub fn new(source: &'a Source, stream: Stream, file: Option<Sequential>) -> Result<Self> {
+        let (bytes, is_all, is_text, passed_bytes, passed_lines) = Default::default();
+        let mut start =
+            Self { source, bytes, is_all, stream, file, encoding: UTF_8, is_text, passed_bytes, passed_lines };
+        start.grow()?;
+        Ok(start)
+    }
+
+    fn of_text(source: &'a Source, options: &ReadOptions, watch: &Arc<Watch>) -> Result<Self> {
+        let mut start = match source.location().filter(|_| !source.is_stream(options)) {
+            Some(location) => {
+                let file = location.read()?;
+                Self::new(source, Box::new(Sequential::new(file.file.clone(), file.range.clone())), Some(file))?
+            }
+            None => Self::new(source, source.decompressed(watch)?, None)?,
+        };
+        let marked = Encoding::for_bom(&start.bytes).map(|(encoding, _)| encoding);
+        if let Some(encoding) = marked.or(options.encoding).filter(|&encoding| encoding != UTF_8) {
+            let decoder = Decoder::new(Cursor::new(start.bytes).chain(start.stream), encoding, options.copied);
+            start = Self { encoding, ..Self::new(source, Box::new(decoder), None)? };
+        }
+        if let Some((what, remedy)) = binary_kind(&start.bytes) {
+            return Err(Error::failed(format_args!("{} {what}", source.name)).advising(remedy));
+        }
+        if start.is_all && start.file.is_some() {
+            // This saves a request, and a descriptor: a folder may start with thousands of empty parts.
+            start.file = Some(Sequential::new(Arc::new(InMemory(start.bytes.clone())), 0..start.bytes.len() as u64));
+        }
+        Ok(Self { is_text: true, ..start })
+    }
+
+    /// Doubles the bytes.
+    fn grow(&mut self) -> Result {
+        let old = self.bytes.len();
+        self.bytes.resize(old + old.max(32 << 10), 0);
+        let read = fill(&mut self.stream, &mut self.bytes[old..]).map_err(|cause| self.source.cannot_read(cause))?;
+        self.is_all = old + read < self.bytes.len();
+        self.bytes.truncate(old + read);
+        if self.is_all {
+            self.stream = Box::new(io::empty());
+        }
+        Ok(())
+    }
+
+    fn pass(&mut self, len: usize) {
+        self.bytes.drain(..len);
+        self.passed_bytes += len as u64;
+    }
+
+    fn whole_lines(&self) -> &[u8] {
+        if self.is_all { &self.bytes } else { whole_lines(&self.bytes) }
+    }
+
+    fn pass_lines(&mut self, count: u64, options: &ReadOptions, watch: &Watch) -> Result {
+        while self.passed_lines < count {
+            let (text, mut len, mut lines) = (self.whole_lines(), 0, self.passed_lines);
+            while lines < count && len < text.len() {
+                (len, lines) = (len + line_len(&text[len..]), lines + 1);
+            }
+            self.passed_lines = lines;
+            self.pass(len);
+            if self.is_all {
+                break;
+            } else if len == 0 && self.bytes.len() > options.max_row_bytes {
+                return Err(delimited::too_long(options, false).at_line(&self.source.name, lines + 1));
+            }
+            watch.check()?;
+            self.grow()?;
+        }
+        Ok(())
+    }
+
+    fn head<'b>(&'b self, len: usize, options: &'b ReadOptions, delimiter: Option<Delimiter>) -> Head<'b> {
+        let (name, text, format) = (&self.source.name, &self.bytes[..len], self.source.format(options));
+        let is_all = self.is_all || self.bytes.len() > options.max_row_bytes;
+        Head {
+            name,
+            text,
+            skipped_lines: self.passed_lines,
+            is_all,
+            format,
+            encoding: self.encoding,
+            delimiter,
+            options,
         }
     }
-    Ok(filled)
-}
 
-pub fn too_long(name: &str, line: u64, options: &ReadOptions, in_quotes: bool) -> Error {
-    let cause = if in_quotes {
-        "a quote in it is not closed; if quotes are plain text here, pass --no-quote, or else "
-    } else {
-        ""
-    };
-    Error::failed(format_args!(
-        "{name}, line {line}: the row is longer than {} bytes; {cause}raise --max-row-bytes",
-        options.max_row_bytes
-    ))
-}
-
-pub fn undecodable(name: &str, line: u64, encoding: &'static Encoding) -> Error {
-    Error::failed(format_args!(
-        "{name}, line {line}: the text is not {}; say what it is with --encoding, such as gbk or latin1",
-        encoding.name()
-    ))
-}
-
-/// A pipe whose writer may be silent for long, read so that Ctrl-C still ends the job.
-struct Pipe {
-    file: File,
-    watch: Arc<Watch>,
-}
-
-impl Read for Pipe {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let pause = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-        while let Ok(0) | Err(rustix::io::Errno::INTR) =
-            poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&pause))
-        {
-            self.watch.check().map_err(io::Error::other)?;
+    /// Also returns how many bytes it was found in.
+    fn layout(&mut self, options: &ReadOptions, delimiter: Option<Delimiter>) -> Result<(Layout, usize)> {
+        loop {
+            let head = self.head(self.whole_lines().len(), options, delimiter);
+            if head.text.is_empty() && head.is_all && !self.is_all {
+                return Err(delimited::too_long(options, false).at_line(head.name, head.line(0)));
+            }
+            match head.layout() {
+                Ok(None) => self.grow()?,
+                Ok(Some(layout)) if !layout.written_names.iter().any(|name| name.contains('\u{fffd}')) => {
+                    return Ok((layout, head.text.len()));
+                }
+                // Names that do not decode cannot be found, and then the encoding is the cause to report.
+                found => {
+                    if let Err(bad) = str::from_utf8(head.text) {
+                        return Err(
+                            delimited::undecodable(self.encoding).at_line(head.name, head.line(bad.valid_up_to()))
+                        );
+                    }
+                    return Ok((found?.unwrap_or_default(), head.text.len()));
+                }
+            }
         }
-        self.file.read(buffer)
+    }
+
+    /// A stream starts after so many more bytes. A file is whole.
+    fn into_rest(mut self, preamble: usize) -> Rest {
+        match self.file {
+            Some(file) => Rest::File(file),
+            None => Rest::Stream(Box::new(Cursor::new(self.bytes.split_off(preamble)).chain(self.stream))),
+        }
     }
 }
 
-/// Reports progress in stored bytes, the only total that is known for a compressed file.
-struct Counted {
-    stored: Stream,
-    watch: Arc<Watch>,
+/// Names the cause where a file that is not text would otherwise give a puzzling error, or none.
+fn binary_kind(start: &[u8]) -> Option<(&'static str, Remedy)> {
+    let compressed =
+        |extension| ("is compressed", Remedy::other(format_args!("end its name in .{extension}, or decompress it")));
+    Some(match start {
+        [0x1f, 0x8b, ..] => compressed("gz"),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => compressed("zst"),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => compressed("xz"),
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', ..] => compressed("bz2"),
+        [b'P', b'K', 3, 4, ..] => {
+            let purpose = "keep it in a file whose name ends in .zip, or if it is a workbook";
+            ("is a zip archive", Remedy::option_with(purpose, "input-format", "xlsx"))
+        }
+        [b'P', b'A', b'R', b'1', 0x15, ..] => ("is Parquet", Remedy::option_with("", "input-format", "parquet")),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => ("is an old Excel workbook", Remedy::other("save it as xlsx")),
+        [1..=255, 0, 1..=255, 0, ..] => ("seems to be UTF-16", Remedy::option_with("", "encoding", "utf-16le")),
+        [0, 1..=255, 0, 1..=255, ..] => ("seems to be UTF-16", Remedy::option_with("", "encoding", "utf-16be")),
+        _ => return None,
+    })
 }
 
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stored.read(buffer).inspect(|&read| self.watch.advance(read as u64))
+struct InMemory(Vec<u8>);
+
+impl ReadAt for InMemory {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.0.get(offset as usize..).unwrap_or_default().read_exact(buffer)
     }
 }

@@ -1,8 +1,7 @@
 //! Hands out blocks to any number of threads.
 //!
-//! A thread claims the next chunk of a source, then reads and surveys it alone. The one serial step is the relay: in
-//! chunk order, each thread takes the unfinished row that the chunk before left, and leaves its own. A format
-//! with sections needs no relay: each section fills blocks by itself.
+//! A thread claims the next chunk of a source, reads it, waits for its turn in the source's relay, and then splits it
+//! alone. A format with sections needs no relay: each section fills blocks by itself.
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
@@ -10,14 +9,15 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 
-use fearless_simd::Level;
+use partwise_base::counters::Counters;
 use partwise_base::{Error, Result, Watch, lock};
 use partwise_store::Sequential;
 
-use super::cut::{State, Survey, count_lines};
-use super::doubt::Doubts;
-use super::open::{Feed, Opened, fill, too_long, undecodable};
-use super::{Block, LINE_BITS, Layout, ReadOptions, Source, scan, sift};
+use super::bytes::fill;
+use super::open::{Feed, Opened};
+use super::relay::{Dropped, HEADROOM, Relay};
+use super::{BadRow, Block, Layout, ReadOptions, Source};
+use crate::delimited::{self, count_lines};
 
 pub struct Reader {
     sources: Vec<Source>,
@@ -31,7 +31,8 @@ pub struct Reader {
     /// For each split, the bytes before it.
     before: Mutex<BTreeMap<usize, Sequential>>,
     lines: AtomicU64,
-    doubts: Doubts,
+    /// What no block holds: the lines above and below the rows, and warnings.
+    counters: Arc<Mutex<Counters>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,24 +66,6 @@ struct Active {
     outlasts_stop: bool,
 }
 
-struct Relay {
-    base: u64,
-    layout: Arc<Layout>,
-    baton: Mutex<Baton>,
-    passed: Condvar,
-}
-
-#[derive(Default)]
-struct Baton {
-    chunk: u64,
-    /// The start of a row that the chunks so far do not finish, and its line.
-    carry: Vec<u8>,
-    line: u64,
-    state: State,
-    /// An earlier chunk failed, so later ones have no known start.
-    dropped: bool,
-}
-
 enum Claim {
     Nothing,
     Chunk(Chunk),
@@ -98,32 +81,29 @@ struct Chunk {
     is_last: Result<bool>,
 }
 
-/// Room before a chunk for the carry, so that joining them seldom moves the chunk.
-const HEADROOM: usize = 4096;
-
 impl Reader {
     /// Opens the first source at once, so that a mistake in the job shows before any work is done.
-    pub fn new(sources: Vec<Source>, options: ReadOptions, pace: Pace, watch: Arc<Watch>) -> Result<Self> {
+    pub fn new(files: Vec<Source>, mut options: ReadOptions, pace: Pace, watch: Arc<Watch>) -> Result<Self> {
+        options.check()?;
+        options.fit_rows_to(pace.memory);
+        let mut sources = Vec::new();
+        for file in files {
+            match file.format(&options) {
+                Some(format) => sources.extend(format.sources(file, &options, &watch)?),
+                None => sources.push(file),
+            }
+        }
         watch.begin("reading", sources.iter().map(Source::size).sum());
         let side_by_side = if pace.in_order { 1 } else { usize::MAX };
         let queue =
             Mutex::new(Queue { unopened: 0..sources.len(), side_by_side, limit: usize::MAX, ..Queue::default() });
-        let (first, changed, before, lines, doubts) = Default::default();
-        let reader = Self { sources, options, pace, watch, first, queue, changed, before, lines, doubts };
+        let (first, changed, before, lines, counters) = Default::default();
+        let reader = Self { sources, options, pace, watch, first, queue, changed, before, lines, counters };
         while reader.first.get().is_none() {
             let Some(source) = lock(&reader.queue).unopened.next() else { break };
             reader.open(source)?;
-            if lock(&reader.queue).begun.len() > 16 {
-                reader.forget_empty_files();
-            }
         }
         Ok(reader)
-    }
-
-    /// A folder may start with thousands of empty parts, which must not all stay open.
-    fn forget_empty_files(&self) {
-        let is_spent = |active: &Active| matches!(&active.feed, Feed::Ranges(file) if file.range.is_empty());
-        lock(&self.queue).begun.retain(|_, active| !active.as_ref().is_some_and(is_spent));
     }
 
     /// Turns [`Pace::in_order`] on, before the first block has been handed out.
@@ -154,6 +134,17 @@ impl Reader {
     /// The lines passed so far, headers included, in sources whose splits do not know their first line.
     pub fn lines(&self) -> u64 {
         self.lines.load(Relaxed)
+    }
+
+    /// Once the input is used up: the rows that were skipped outside any block, and the warnings.
+    pub fn counters(&self) -> Counters {
+        lock(&self.counters).clone()
+    }
+
+    /// A bad row's error, with the remedy for its likeliest cause first.
+    pub fn advise(&self, block: &Block, bad: &BadRow) -> Error {
+        let starts_file = self.sources[block.source].split.as_ref().is_none_or(|split| split.start == 0);
+        delimited::advise(block, bad.row, bad.error.clone(), &self.options, starts_file)
     }
 
     /// "FILE, line N". For a split this counts the lines before it, so it is for errors only.
@@ -191,36 +182,24 @@ impl Reader {
     pub fn next(&self, block: &mut Block) -> bool {
         block.bad.clear();
         (block.skipped, block.fault, block.first_line) = (0, None, 0);
-        let (mut is_first, mut is_last) = (false, false);
-        let text = match self.claim(block) {
+        (block.quote, block.trims, block.last_text) = (b'"', self.options.trim, None);
+        let filled = match self.claim(block) {
             Ok(Claim::Nothing) => return false,
-            Ok(Claim::Rows) => return true,
-            Ok(Claim::Chunk(chunk)) => {
-                (is_first, is_last) = (chunk.index == 0, matches!(chunk.is_last, Ok(true)));
-                self.relay(chunk, block)
-            }
+            Ok(Claim::Rows) => Ok(()),
+            Ok(Claim::Chunk(chunk)) => self.split(chunk, block),
             Err(error) => Err(error),
         };
-        match text {
-            Ok(text) => self.split(block, text),
-            Err(error) => {
-                block.rows.clear();
-                block.fault = Some(error);
-            }
-        }
-        // A split's ends need not be its file's.
-        if (is_first || is_last) && self.sources[block.source].split.is_none() {
-            for (row, doubt) in self.doubts.about(block, &self.options, is_first, is_last) {
-                self.watch.warn(format!("{}: {doubt}", self.place(block.source, block.line(row))));
-            }
+        if let Err(error) = filled {
+            block.rows.clear();
+            block.fault = Some(error);
         }
         true
     }
 
     fn open(&self, source: usize) -> Result {
         let name = &self.sources[source].name;
-        let Opened { layout, feeds, mut first_line, before } = self.sources[source].open(&self.options, &self.watch)?;
-        let layout = Arc::new(layout);
+        let Opened { layout, feeds, mut first_line, before } =
+            self.sources[source].open(&self.options, &self.watch, &self.counters)?;
         if !layout.is_empty() {
             let (first, model) = self.first.get_or_init(|| (source, layout.clone()));
             if let Some(what) = model.difference(&layout).filter(|_| self.options.copied) {
@@ -230,20 +209,19 @@ impl Reader {
                 )));
             }
         }
-        if layout.titles > 0 && before.is_none() {
-            self.watch.note(format!("{name}: passed over {} line(s) of titles above the header", layout.titles));
+        if layout.preamble.titles > 0 && before.is_none() {
+            self.watch
+                .note(format!("{name}: passed over {} line(s) of titles above the header", layout.preamble.titles));
         }
         // A split does not know its first line, but has fewer lines before it than bytes.
-        let base =
-            ((self.sources[source].number as u64) << LINE_BITS) + before.as_ref().map_or(0, |before| before.range.end);
+        let base = self.sources[source].first_position() + before.as_ref().map_or(0, |before| before.range.end);
         lock(&self.before).extend(before.map(|before| (source, before)));
         if self.options.needs_lines {
             first_line = self.whole_line(source, first_line);
             lock(&self.before).remove(&source);
         }
         self.count_lines(first_line - 1);
-        let baton = Mutex::new(Baton { line: first_line, ..Baton::default() });
-        let (relay, count) = (Arc::new(Relay { base, layout, baton, passed: Condvar::new() }), feeds.len());
+        let (relay, count) = (Arc::new(Relay::new(base, layout, first_line)), feeds.len());
 
         let mut queue = lock(&self.queue);
         queue.begun.remove(&(source, 0));
@@ -342,98 +320,28 @@ impl Reader {
         self.changed.notify_all();
     }
 
-    /// Joins the carry to the chunk, keeps the chunk's unfinished row as the next carry, and returns the whole rows.
-    fn relay(&self, chunk: Chunk, block: &mut Block) -> Result<Range<usize>> {
-        let Chunk { relay, index, is_last } = chunk;
-        let dialect = relay.layout.dialect;
-        (block.layout, block.base) = (relay.layout.clone(), relay.base);
-        let survey = Survey::new(&block.bytes[HEADROOM..], dialect);
-        let mut baton = relay
-            .passed
-            .wait_while(lock(&relay.baton), |baton| baton.chunk != index)
-            .unwrap_or_else(PoisonError::into_inner);
-        baton.chunk += 1;
-        relay.passed.notify_all();
-        block.first_line = baton.line;
-        if baton.dropped {
-            return Ok(0..0);
-        }
-        let is_last = is_last.inspect_err(|_| baton.dropped = true)?;
-
-        let fresh = &block.bytes[HEADROOM..];
-        let (end, state) = survey.cut(fresh, baton.state, dialect);
-        // A CR that ended the last chunk has ended its row, if no LF follows here.
-        let end = end.or((baton.state != State::Quoted && baton.carry.ends_with(b"\r")).then_some(0));
-        baton.state = state;
-        let Some(end) = (if is_last { Some(fresh.len()) } else { end }) else {
-            baton.carry.extend_from_slice(fresh);
-            if baton.carry.len() > self.options.max_row_bytes + 1 {
-                baton.dropped = true;
-                let (name, line) = (&self.sources[block.source].name, self.whole_line(block.source, baton.line));
-                return Err(too_long(name, line, &self.options, state == State::Quoted));
-            }
-            return Ok(0..0);
+    /// Makes rows of a chunk of text.
+    fn split(&self, Chunk { relay, index, is_last }: Chunk, block: &mut Block) -> Result {
+        let (number, source) = (block.source, &self.sources[block.source]);
+        let at_line = |error: Error, line: u64| error.at_line(&source.name, self.whole_line(number, line));
+        let is_last_split = match (&source.split, &source.origin) {
+            (Some(split), super::Origin::File { len, .. }) => split.end >= *len,
+            _ => true,
         };
-        let carry = std::mem::replace(&mut baton.carry, fresh[end..].to_vec());
-        let split_crlf = u64::from(carry.ends_with(b"\r") && fresh.starts_with(b"\n"));
-        let lines = count_lines(&carry) + survey.lines - count_lines(&fresh[end..]) - split_crlf;
-        baton.line += lines;
-        drop(baton);
-
-        self.count_lines(lines);
-        block.quoted = survey.has_quote || dialect.quote && carry.contains(&b'"');
-        block.bytes.truncate(HEADROOM + end);
-        let start = HEADROOM.saturating_sub(carry.len());
-        block.bytes.splice(start..HEADROOM, carry);
-        if block.bytes.len() > start && !matches!(block.bytes.last(), Some(b'\n' | b'\r')) {
-            block.bytes.extend_from_slice(relay.layout.line_end);
+        let ends_file = is_last_split && matches!(is_last, Ok(true));
+        (block.layout, block.base) = (relay.layout.clone(), relay.base);
+        let text = match relay.pass(block, index, is_last, &self.options) {
+            Ok(text) => text,
+            Err(Dropped::Unread(error)) => return Err(error),
+            Err(Dropped::TooLong(error)) => return Err(at_line(error, block.first_line)),
+        };
+        self.count_lines(text.lines);
+        block.last_text = ends_file.then(|| text.range.clone());
+        let (fault, warnings) = delimited::make_rows(block, text.range, text.lines, &source.name, &self.options);
+        block.fault = fault.map(|fault| at_line(fault.error, block.first_line + u64::from(fault.lines)));
+        for (row, warning) in warnings {
+            lock(&self.counters).warnings.add(block.position(row), warning);
         }
-        Ok(start..block.bytes.len())
+        Ok(())
     }
-
-    fn split(&self, block: &mut Block, text: Range<usize>) {
-        let layout = block.layout.clone();
-        let undecoded =
-            simdutf8::compat::from_utf8(&block.bytes[text.clone()]).err().map(|bad| text.start + bad.valid_up_to());
-        let may_be_long = text.len() > self.options.max_row_bytes;
-        let unclosed = scan::scan(block, text.clone(), layout.dialect, Level::new());
-
-        // The earliest fault stands, and the rows from there on are dropped.
-        let name = &self.sources[block.source].name;
-        let line = |lines: u32| self.whole_line(block.source, block.first_line + u64::from(lines));
-        let is_long = |row: &&super::Row| block.text(**row).len() > self.options.max_row_bytes;
-        let rows = block.rows.iter().chain(block.bad.iter().map(|bad| &bad.row));
-        let faults = [
-            undecoded.map(|at| {
-                let lines = count_lines(&block.bytes[text.start..at]) as u32;
-                let row = block.rows.iter().find(|row| row.span().contains(&at));
-                (row.map_or(lines, |row| row.line), undecodable(name, line(lines), layout.encoding))
-            }),
-            unclosed.map(|lines| (lines, unclosed_quote(name, line(lines), layout.dialect.multiline))),
-            may_be_long
-                .then(|| rows.filter(is_long).min_by_key(|row| row.line))
-                .flatten()
-                .map(|row| (row.line, too_long(name, line(row.line), &self.options, false))),
-        ];
-        if let Some((lines, fault)) = faults.into_iter().flatten().min_by_key(|(lines, _)| *lines) {
-            block.rows.retain(|row| row.line < lines);
-            block.bad.retain(|bad| bad.row.line < lines);
-            block.fault = Some(fault);
-        }
-        if layout.has_keys() && !self.options.plain_lines {
-            crate::json::split_objects(block, &self.options.columns);
-        } else if !self.options.plain_lines {
-            sift::sift(block, &self.options);
-        }
-    }
-}
-
-fn unclosed_quote(name: &str, line: u64, multiline: bool) -> Error {
-    let (problem, remedy) = match multiline {
-        true => ("a quote opens here and is never closed", ""),
-        false => ("a quoted field runs past the end of its line", "; if fields do hold line breaks, pass --multiline"),
-    };
-    Error::failed(format_args!(
-        "{name}, line {line}: {problem}; if quotes are plain text here, pass --no-quote{remedy}"
-    ))
 }

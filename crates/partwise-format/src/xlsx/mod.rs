@@ -3,14 +3,16 @@
 mod read;
 mod write;
 
+use std::io;
 use std::sync::Arc;
 
-use partwise_base::{Result, Watch};
+use partwise_base::{Error, Remedy, Result, Watch};
 use partwise_store::Location;
 
+use self::read::Choice;
 use crate::format::{Cutting, FileFormat, Syntax};
-use crate::input::{Contents, ReadOptions, Source};
-use crate::table::TableSpec;
+use crate::input::{Contents, Origin, ReadOptions, Source};
+use crate::table::{Schema, TableSpec};
 
 pub struct Xlsx;
 
@@ -31,13 +33,33 @@ impl FileFormat for Xlsx {
         Cutting::Nowhere
     }
 
-    fn open(&self, source: &Source, _: &ReadOptions, watch: &Arc<Watch>) -> Result<Contents> {
-        let table = read::read(source.seekable(watch)?, watch);
-        let table = table.map_err(|error| source.cannot_read(std::io::Error::other(error)))?;
-        for note in &table.notes {
-            watch.note(format!("{}: {note}", source.name));
+    fn sources(&self, file: Source, options: &ReadOptions, watch: &Arc<Watch>) -> Result<Vec<Source>> {
+        if options.sheet.as_deref() != Some("*") || matches!(file.origin, Origin::Sheet { .. }) {
+            return Ok(vec![file]);
+        } else if file.is_pipe() {
+            let error = Error::usage(format_args!("{} can be read only once, and so for only one sheet", file.name));
+            return Err(error.advising(Remedy::other("save it as a file")));
         }
-        Ok(Contents::Converted { text: table.text, schema: Some(table.schema) })
+        let names = read::sheet_names(file.seekable(watch)?, watch);
+        let names = names.map_err(|error| file.cannot_read(io::Error::other(error)))?;
+        let sheet = |(index, name): (usize, String)| {
+            let mut sheet = file.clone();
+            sheet.name = format!("{}[{name}]", file.name);
+            sheet.origin = Origin::Sheet { workbook: Box::new(file.clone()), name, index };
+            sheet
+        };
+        Ok(names.into_iter().enumerate().map(sheet).collect())
+    }
+
+    fn open(&self, source: &Source, options: &ReadOptions, watch: &Arc<Watch>) -> Result<Contents> {
+        let (file, choice) = match (&source.origin, &options.sheet) {
+            (Origin::Sheet { workbook, name, .. }, _) => (&**workbook, Choice::Listed(name)),
+            (_, Some(name)) => (source, Choice::Named(name)),
+            (_, None) => (source, Choice::First),
+        };
+        let text = read::read(file.seekable(watch)?, choice, &source.name, watch);
+        let text = text.map_err(|error| source.cannot_read(io::Error::other(error)))?;
+        Ok(Contents::Converted { text, schema: Some(Schema::Workbook) })
     }
 
     fn write(&self, spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result {

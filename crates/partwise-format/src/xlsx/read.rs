@@ -1,4 +1,4 @@
-//! Turns the first visible sheet of a workbook into text.
+//! Turns one sheet of a workbook into text.
 //!
 //! Every line must have as many fields as the widest row, and the size that a sheet claims cannot be trusted. So the
 //! rows go to a temporary file as they are, and get their missing fields on the way out of it.
@@ -7,44 +7,134 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxFormulaMetadata};
-use partwise_base::{Error, Result, Watch, quoted};
+use partwise_base::{Error, Remedy, Result, Watch, quoted};
 use partwise_store::Sequential;
 
 use super::{FALSE_LEAP_DAY, MAX_COLUMNS, MAX_ROWS, MILLISECOND, MILLISECONDS_A_DAY, SERIAL_1970, cell_name};
+use crate::input::{Source, Stream, same_name};
 use crate::table::guard::{Attempt, Guarded};
 use crate::table::pieces::{PIECE_BYTES, Pieces};
 use crate::table::spelling::{CALENDAR, push, push_clock, push_date, push_quoted, push_text};
-use crate::table::{Schema, TableText};
 
 type Workbook = Xlsx<BufReader<Guarded>>;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-pub fn read(file: Sequential, watch: &Watch) -> Result<TableText> {
+#[derive(Clone, Copy)]
+pub enum Choice<'a> {
+    First,
+    Named(&'a str),
+    /// One of those that [`sheet_names`] gave, which has checked the file already.
+    Listed(&'a str),
+}
+
+pub fn sheet_names(file: Sequential, watch: &Watch) -> Result<Vec<String>> {
     let guarded = Guarded::new(file, "an xlsx workbook");
     guarded.run(|| {
         verify(&guarded, watch)?;
-        let mut workbook = Workbook::new(guarded.buffered(0, BUFFER_BYTES))?;
-        let sheets = workbook.sheets_metadata().iter();
-        let sheets = sheets.filter(|sheet| sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet);
-        let names: Vec<_> = sheets.map(|sheet| sheet.name.clone()).collect();
-        let (first, others) = names.split_first().ok_or_else(|| Error::failed("it has no visible sheet"))?;
-        let (mut notes, mut unread) = (Vec::new(), Vec::new());
-        for name in others {
-            watch.check()?;
-            if holds_data(&mut workbook, name)? {
-                unread.push(quoted(name.as_bytes()));
-            }
+        let names = visible_sheets(&Workbook::new(guarded.buffered(0, BUFFER_BYTES))?)?;
+        if names.len() > Source::MOST_SHEETS {
+            return Err(Error::failed(format_args!("it has more than {} sheets", Source::MOST_SHEETS)).into());
         }
-        if !unread.is_empty() {
-            let (first, unread) = (quoted(first.as_bytes()), unread.join(", "));
-            notes.push(format!(
-                "read only the first sheet, {first}, and not the data in {unread}; to read another, save it by itself"
-            ));
-        }
-        let text = spool_sheet(&mut workbook, first, &mut notes, watch)?.into_text()?;
-        Ok(TableText { text, schema: Schema::Workbook, notes })
+        Ok(names)
     })
+}
+
+/// Each line of the text is the sheet's row with that number. Notes call the file `name`.
+pub fn read(file: Sequential, choice: Choice, name: &str, watch: &Watch) -> Result<Stream> {
+    let guarded = Guarded::new(file, "an xlsx workbook");
+    guarded.run(|| {
+        if !matches!(choice, Choice::Listed(_)) {
+            verify(&guarded, watch)?;
+        }
+        let mut workbook = Workbook::new(guarded.buffered(0, BUFFER_BYTES))?;
+        let sheet = match choice {
+            Choice::First => first_sheet(&mut workbook, name, watch)?,
+            Choice::Named(wanted) => named_sheet(&workbook, wanted)?,
+            Choice::Listed(sheet) => sheet.into(),
+        };
+        let zeros =
+            if awaits_calculation(&guarded)? { zeros(&mut workbook, &sheet, watch)? } else { Zeros::Calculated };
+        Ok(spool_sheet(&mut workbook, &sheet, zeros, name, watch)?.into_text()?)
+    })
+}
+
+fn visible_sheets(workbook: &Workbook) -> Result<Vec<String>> {
+    let sheets = workbook.sheets_metadata().iter();
+    let sheets = sheets.filter(|sheet| sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet);
+    let names: Vec<_> = sheets.map(|sheet| sheet.name.clone()).collect();
+    if names.is_empty() { Err(Error::failed("it has no visible sheet")) } else { Ok(names) }
+}
+
+fn first_sheet(workbook: &mut Workbook, name: &str, watch: &Watch) -> Attempt<String> {
+    let mut others = visible_sheets(workbook)?;
+    let (first, mut unread) = (others.remove(0), Vec::new());
+    for other in others {
+        watch.check()?;
+        if holds_data(workbook, &other)? {
+            unread.push(quoted(other.as_bytes()));
+        }
+    }
+    if !unread.is_empty() {
+        let (first, unread) = (quoted(first.as_bytes()), unread.join(", "));
+        watch.warn(format!(
+            "{name}: read only the first sheet, {first}, and not the data in {unread}; to choose, pass --sheet NAME, or \
+             --sheet '*' for all"
+        ));
+    }
+    Ok(first)
+}
+
+/// It may be hidden.
+fn named_sheet(workbook: &Workbook, wanted: &str) -> Result<String> {
+    let mut names = workbook.sheet_names();
+    let exact = names.iter().position(|name| name == wanted);
+    if let Some(at) = exact.or_else(|| names.iter().position(|name| same_name(name, wanted))) {
+        return Ok(names.swap_remove(at));
+    }
+    let names: Vec<_> = names.iter().map(|name| quoted(name.as_bytes())).collect();
+    let error = Error::failed(format_args!("it has no sheet {}, only {}", quoted(wanted.as_bytes()), names.join(", ")));
+    Err(error.advising(Remedy::option_with("to read them all", "sheet", "'*'")))
+}
+
+/// What it means that a formula's saved value is 0.
+#[derive(Clone, Copy, PartialEq)]
+enum Zeros {
+    Calculated,
+    /// The writer gave some formulas their values, and may have left others at 0.
+    Unknown,
+    Placeholders,
+}
+
+/// Libraries such as XlsxWriter calculate nothing. They save 0 for each formula, and ask the spreadsheet program to
+/// calculate all of them when it opens the file.
+fn awaits_calculation(file: &Guarded) -> Attempt<bool> {
+    let mut archive = zip::ZipArchive::new(file.buffered(0, BUFFER_BYTES))?;
+    let (Ok(settings), mut xml) = (archive.by_name("xl/workbook.xml"), Vec::new()) else { return Ok(false) };
+    settings.take(16 << 20).read_to_end(&mut xml)?;
+    let mut values = memchr::memmem::find_iter(&xml, "fullCalcOnLoad=").map(|at| xml.get(at + 16));
+    Ok(values.any(|value| matches!(value, Some(b'1' | b't'))))
+}
+
+fn is_zero(value: &DataRef) -> bool {
+    match value {
+        DataRef::Int(number) => *number == 0,
+        DataRef::Float(number) => *number == 0.0,
+        DataRef::DateTime(time) => time.as_f64() == 0.0,
+        _ => false,
+    }
+}
+
+/// For a workbook that awaits calculation.
+fn zeros(workbook: &mut Workbook, sheet: &str, watch: &Watch) -> Attempt<Zeros> {
+    let mut cells = workbook.worksheet_cells_reader(sheet)?;
+    while let Some(cell) = cells.next_cell_with_formula_metadata()? {
+        watch.check()?;
+        if cell.formula.is_some() && !is_zero(&cell.value) && !is_blank(&cell.value) {
+            return Ok(Zeros::Unknown);
+        }
+    }
+    Ok(Zeros::Placeholders)
 }
 
 /// Checks the archive's checksums. The library stops short of each member's end, where they would be looked at.
@@ -91,14 +181,19 @@ fn is_blank(value: &DataRef) -> bool {
     }
 }
 
-fn spool_sheet(workbook: &mut Workbook, sheet: &str, notes: &mut Vec<String>, watch: &Watch) -> Attempt<Spool> {
+fn spool_sheet(workbook: &mut Workbook, sheet: &str, zeros: Zeros, name: &str, watch: &Watch) -> Attempt<Spool> {
     let is_1904 = workbook.has_1904_epoch();
     let mut cells = workbook.worksheet_cells_reader(sheet)?;
-    let (mut spool, mut uncalculated) = (Spool::new()?, None);
+    let (mut spool, mut uncalculated, mut unsure) = (Spool::new()?, None, None);
     while let Some(cell) = cells.next_cell_with_formula_metadata()? {
         watch.check()?;
         let (row, column) = cell.pos;
-        if let (DataRef::Empty, Some(formula)) = (&cell.value, &cell.formula) {
+        let is_zero_formula = cell.formula.is_some() && is_zero(&cell.value);
+        if is_zero_formula && zeros == Zeros::Unknown {
+            unsure.get_or_insert(cell.pos);
+        }
+        let has_no_value = matches!(cell.value, DataRef::Empty) || is_zero_formula && zeros == Zeros::Placeholders;
+        if let Some(formula) = cell.formula.as_ref().filter(|_| has_no_value) {
             // Left empty, it would drop out of a sum unseen.
             let formula = match formula {
                 XlsxFormulaMetadata::Normal { formula } | XlsxFormulaMetadata::Shared { formula, .. } => formula,
@@ -110,13 +205,17 @@ fn spool_sheet(workbook: &mut Workbook, sheet: &str, notes: &mut Vec<String>, wa
             push_cell(spool.cell(row, column)?, &cell.value, is_1904);
         }
     }
-    notes.extend(uncalculated.map(|(row, column)| {
-        format!(
-            "formulas with no saved value, the first in {}, are read as text; to get their values, save the workbook \
-             from a spreadsheet program",
-            cell_name(row, column)
-        )
-    }));
+    let advice = "to get their values, save the workbook from a spreadsheet program";
+    if let Some((row, column)) = uncalculated {
+        let cell = cell_name(row, column);
+        watch.warn(format!("{name}: formulas with no saved value, the first in {cell}, are read as text; {advice}"));
+    }
+    if let Some((row, column)) = unsure {
+        let cell = cell_name(row, column);
+        watch.warn(format!(
+            "{name}: formulas that are saved as 0, the first in {cell}, may never have been calculated; {advice}"
+        ));
+    }
     Ok(spool)
 }
 
@@ -263,4 +362,63 @@ impl Spool {
 
 fn cannot_spool(cause: io::Error) -> Error {
     Error::io("use a temporary file in", std::env::temp_dir().display(), cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use rust_xlsxwriter::Formula;
+
+    use super::*;
+    use crate::input::{Block, Column, Header, Origin, Pace, ReadOptions};
+
+    /// The values of the column `v`, each with its place, and the notes.
+    fn values(mut workbook: rust_xlsxwriter::Workbook, sheet: Option<&str>) -> Result<(Vec<String>, Vec<String>)> {
+        let source = Source::new("in.xlsx", Origin::Memory(workbook.save_to_buffer().unwrap().into()));
+        let (columns, sheet) = (vec![Column::Named("v".into())], sheet.map(String::from));
+        let options = ReadOptions { columns, sheet, header: Header::Present, ..ReadOptions::default() };
+        let pace = Pace { chunk_bytes: 4096, remote_chunk_bytes: 4096, in_order: true, memory: 1 << 30 };
+        let watch = Arc::new(Watch::default());
+        let reader = crate::input::Reader::new(vec![source], options, pace, watch.clone())?;
+        let (mut block, mut values) = (Block::default(), Vec::new());
+        while reader.next(&mut block) {
+            for &row in &block.rows {
+                let value = &block.bytes[block.field(row, block.layout.slots[0]).unwrap()];
+                values.push(format!("{}: {}", reader.place(block.source, block.line(row)), quoted(value)));
+            }
+        }
+        Ok((values, watch.take_notes()))
+    }
+
+    fn two_months() -> rust_xlsxwriter::Workbook {
+        let mut workbook = rust_xlsxwriter::Workbook::new();
+        for (name, rows) in [("Jan", [["k", "v"], ["a", "1"]]), ("Feb", [["v", "k"], ["2", "a"]])] {
+            workbook.add_worksheet().set_name(name).unwrap().write_row_matrix(0, 0, rows).unwrap();
+        }
+        workbook
+    }
+
+    #[test]
+    fn each_sheet_has_its_own_header() {
+        assert_eq!(values(two_months(), Some("feb")).unwrap(), (vec!["in.xlsx, line 2: '2'".into()], vec![]));
+        assert_eq!(
+            values(two_months(), Some("*")).unwrap().0,
+            ["in.xlsx[Jan], line 2: '1'", "in.xlsx[Feb], line 2: '2'"]
+        );
+        assert!(values(two_months(), Some("Mar")).unwrap_err().cause.contains("only 'Jan', 'Feb'"));
+    }
+
+    #[test]
+    fn a_formula_that_was_never_calculated_is_not_zero() {
+        let with = |formulas: &[Formula]| {
+            let mut workbook = rust_xlsxwriter::Workbook::new();
+            workbook.add_worksheet().write(0, 0, "v").unwrap().write_column(1, 0, formulas.to_vec()).unwrap();
+            values(workbook, None).unwrap()
+        };
+        assert_eq!(with(&[Formula::new("=1+1")]).0, ["in.xlsx, line 2: '=1+1'"]);
+        let (values, notes) = with(&[Formula::new("=1+1").set_result("2"), Formula::new("=1-1")]);
+        assert_eq!(values, ["in.xlsx, line 2: '2'", "in.xlsx, line 3: '0'"]);
+        assert!(notes[0].contains("the first in A3, may never have been calculated"));
+    }
 }

@@ -38,6 +38,8 @@ pub struct Group {
     reading: Reading,
     route: Route,
     keys: Vec<Kind>,
+    /// The indices of the keys that are columns as they were read.
+    read_keys: Vec<usize>,
     aggregates: Aggregates,
     having: Option<Program>,
     /// Its results are the output's values, then the order's.
@@ -115,6 +117,7 @@ pub fn add(args: &GroupArgs, place: &StepPlace, assembly: &mut Assembly) -> Resu
         reading,
         route,
         keys: keys.iter().map(Typed::kind).collect(),
+        read_keys: (0..keys.len()).filter(|&index| keys[index].of == Type::Field).collect(),
         aggregates,
         having,
         program,

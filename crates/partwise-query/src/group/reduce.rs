@@ -157,6 +157,11 @@ impl<'a> GroupReducer<'a> {
     }
 
     fn write_groups(&mut self, out: &mut RowWriter) -> Result {
+        for &index in &self.job.read_keys {
+            for &key in &self.columns[index] {
+                crate::padding::check(index, self.heap.text(key), &mut out.counters.warnings);
+            }
+        }
         self.kept.clear();
         self.kept.extend(0..self.groups.len());
         self.run(true)?;

@@ -93,6 +93,9 @@ impl JoinedTable {
                 return Err(self.rows.explain(fault));
             }
         }
+        if goes_on {
+            reader.counters().warnings.tell(reader.watch());
+        }
         Ok(())
     }
 

@@ -147,6 +147,9 @@ pub struct CommonArgs {
     /// Compress each file [default: by the extension of -o or --name]
     #[arg(long, value_name = "CODEC", value_parser = codecs(), help_heading = OUTPUT)]
     pub compress: Option<Codec>,
+    /// Start each text file with a byte order mark, by which Excel knows UTF-8
+    #[arg(long, help_heading = OUTPUT)]
+    pub bom: bool,
     #[command(flatten)]
     pub reading: InputArgs,
     /// Each `let` that belongs to a whole job file. It replaces an earlier one of its name.

@@ -7,6 +7,7 @@ use partwise_base::{Error, Result};
 use partwise_engine::{Parts, Shape};
 use partwise_format::Format;
 use partwise_format::table::{ColumnType, Schema, TableSpec};
+use partwise_store::encoding::BOM;
 use partwise_store::output::{Encoder, JobEntry};
 
 use self::printer::{Printer, Style};
@@ -88,6 +89,8 @@ impl RowOutput {
         let format = if let Style::Format(format) = style { Some(format) } else { None };
         let names = self.target.names(format, format.map_or("csv", Format::name))?;
         let Some(format) = format.filter(|format| format.is_binary()) else {
+            let has_bom = self.target.has_bom && style != Style::Aligned;
+            let header = [if has_bom { BOM } else { b"" }, &header].concat();
             let encoder = Encoder { header, codec, is_aligned: style == Style::Aligned, ..Encoder::default() };
             return Ok(Shape { encoder, names, table: None, job, lead, ..Shape::default() });
         };

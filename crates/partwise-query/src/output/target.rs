@@ -16,6 +16,7 @@ pub struct Target {
     /// By the extension.
     pub format: Option<Format>,
     pub codec: Option<Codec>,
+    pub has_bom: bool,
     /// What the names of numbered parts start with.
     pub stem: &'static str,
     name: Option<String>,
@@ -43,6 +44,7 @@ impl Target {
             format: Format::of(&file),
             codec: named_codec.or(args.compress),
             stem: "part-r-",
+            has_bom: args.bom,
             name: args.name.clone(),
             parts: route.is_routed.then_some(route.parts),
         })
@@ -50,6 +52,9 @@ impl Target {
 
     /// Refuses a format that can be only a file.
     pub fn check(&self, format: Option<Format>) -> Result {
+        if let Some(format) = format.filter(|format| format.is_binary() && self.has_bom) {
+            return Err(Error::usage(format_args!("a BOM is for text, and {} is not text", format.name())));
+        }
         match format.filter(|format| format.is_binary() && self.is_stdout) {
             Some(format) => {
                 Err(Error::usage(format_args!("{} cannot go to stdout; name the output with -o", format.name())))

@@ -176,8 +176,8 @@ impl Columns {
             copied: is_copied,
             ..self.reading.read_options()
         };
-        if self.reads_line && self.used.is_empty() && self.implied_header.is_none() {
-            (options.delimiter, options.quote) = (Some(Delimiter::None), false);
+        if self.reads_line && self.used.is_empty() && self.implied_header.is_none() && options.pattern.is_none() {
+            (options.delimiter, options.quote) = (Some(Delimiter::None), None);
             options.plain_lines = !self.reading.header;
         }
         options

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use partwise_base::{Error, Remedy, Result, quoted};
+use partwise_base::{Error, Remedy, Result};
 use partwise_engine::Shape;
 use partwise_format::Format;
-use partwise_format::input::{Delimiter, Layout, Source};
+use partwise_format::input::{Layout, Source};
 use partwise_format::table::TableSpec;
 use partwise_store::compress::Codec;
 use partwise_store::encoding::BOM;
@@ -38,12 +38,7 @@ impl CopiedOutput {
         }
         self.target.check(layout.format)?;
         if first.is_some() {
-            let delimiter = match layout.delimiter() {
-                Delimiter::Byte(byte) => quoted(&[byte]),
-                Delimiter::Blanks => "blanks".into(),
-                Delimiter::None => "nothing".into(),
-            };
-            let text = format!("{} split at {delimiter}", layout.encoding.name());
+            let text = format!("{} split at {}", layout.encoding.name(), layout.delimiter());
             self.target.describe(layout.format.map_or(&text, |format| format.name()), &mut job);
             if !layout.has_keys() {
                 job.columns = Some(layout.names.join(", ").to_lowercase());
@@ -61,7 +56,11 @@ impl CopiedOutput {
             .unwrap_or("csv");
         let (names, codec) = (self.target.names(layout.format, extension)?, self.target.codec);
         let Some((format, schema)) = layout.format.zip(layout.schema.clone()) else {
-            let header = [if layout.has_bom { BOM } else { b"" }, &layout.header].concat();
+            if self.target.has_bom && !layout.encoding.name().starts_with("UTF-") {
+                let encoding = layout.encoding.name();
+                return Err(Error::usage(format_args!("split and sort keep the input's {encoding}, which has no BOM")));
+            }
+            let header = [if layout.has_bom || self.target.has_bom { BOM } else { b"" }, &layout.header].concat();
             return Ok(Shape {
                 encoder: Encoder { header, encoding: layout.encoding, codec, ..Encoder::default() },
                 names,

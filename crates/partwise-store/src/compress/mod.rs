@@ -15,6 +15,7 @@ pub enum Codec {
     Gzip,
     Zstd,
     Bzip2,
+    Xz,
     /// A zlib stream: Hadoop's default.
     Deflate,
     Snappy,
@@ -22,7 +23,7 @@ pub enum Codec {
 }
 
 impl Codec {
-    const ALL: [Self; 6] = [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Deflate, Self::Snappy, Self::Lz4];
+    const ALL: [Self; 7] = [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz, Self::Deflate, Self::Snappy, Self::Lz4];
 
     pub fn of(path: &Path) -> Option<Self> {
         let extension = path.extension()?;
@@ -39,6 +40,7 @@ impl Codec {
             Self::Gzip => "gz",
             Self::Zstd => "zst",
             Self::Bzip2 => "bz2",
+            Self::Xz => "xz",
             Self::Deflate => "deflate",
             Self::Snappy => "snappy",
             Self::Lz4 => "lz4",
@@ -57,6 +59,7 @@ impl Codec {
                 Box::new(decoder)
             }
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
+            Self::Xz => Box::new(lzma_rust2::XzReader::new(packed, true)),
             Self::Deflate => Box::new(MultiZlibDecoder(ZlibDecoder::new(Box::new(packed)))),
             Self::Snappy => Box::new(blocks::Decoder::new(Raw::Snappy, packed)),
             Self::Lz4 => Box::new(blocks::Decoder::new(Raw::Lz4, packed)),
@@ -78,6 +81,11 @@ impl Codec {
             }
             Self::Bzip2 => {
                 let mut member = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::default());
+                member.write_all(plain)?;
+                member.finish()
+            }
+            Self::Xz => {
+                let mut member = lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(1))?;
                 member.write_all(plain)?;
                 member.finish()
             }

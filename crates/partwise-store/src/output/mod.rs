@@ -24,4 +24,4 @@ pub use rejects::RejectsFile;
 /// Present only while a folder is whole.
 pub const SUCCESS: &str = "_SUCCESS";
 pub const REJECTS: &str = "_REJECTS";
-const MANIFEST: &str = ".partwise.json";
+pub const MANIFEST: &str = ".partwise.json";

@@ -1,0 +1,69 @@
+//! Splits lines by a regular expression, whose named groups are the columns.
+
+use std::str::FromStr;
+use std::sync::{Arc, Mutex};
+
+use partwise_base::{Error, lock};
+use regex_automata::meta::{Cache, Regex};
+use regex_automata::{Input, PatternID};
+
+use crate::input::Block;
+
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    regex: Regex,
+    /// The index and the name of each named group.
+    groups: Vec<(usize, String)>,
+    /// A thread takes one for a whole block, where the library's own pool would be locked for each line.
+    caches: Arc<Mutex<Vec<Cache>>>,
+}
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let regex = Regex::new(text).map_err(|error| match error.syntax_error() {
+            Some(mistake) => mistake.to_string(),
+            None => "the pattern is too large".into(),
+        })?;
+        let names = regex.group_info().pattern_names(PatternID::ZERO).enumerate();
+        let groups: Vec<_> = names.filter_map(|(index, name)| Some((index, name?.to_owned()))).collect();
+        if groups.is_empty() {
+            return Err(r"a pattern needs a named group for each column, such as (?<bytes>\d+)".into());
+        }
+        Ok(Self { regex, groups, caches: Arc::default() })
+    }
+}
+
+impl Pattern {
+    pub fn names(&self) -> Vec<String> {
+        self.groups.iter().map(|(_, name)| name.clone()).collect()
+    }
+
+    /// Gives each row, which is one whole line so far, a field for each named group.
+    pub(crate) fn split_lines(&self, block: &mut Block) {
+        let mut cache = lock(&self.caches).pop().unwrap_or_else(|| self.regex.create_cache());
+        let (mut captures, mut line) = (self.regex.create_captures(), Vec::new());
+        let mut rows = std::mem::take(&mut block.rows);
+        rows.retain_mut(|row| {
+            block.text(*row).clone_into(&mut line);
+            if line.trim_ascii().is_empty() {
+                block.skipped += 1;
+                return false;
+            }
+            self.regex.search_captures_with(&mut cache, &Input::new(&line), &mut captures);
+            if !captures.is_match() {
+                block.reject(*row, Error::failed("the line does not match the pattern"));
+                return false;
+            }
+            (row.first, row.width) = (block.starts.len() as u32, self.groups.len() as u32);
+            for (group, _) in &self.groups {
+                block.push_field(captures.get_group(*group).map_or(&[], |span| &line[span.range()]));
+            }
+            block.end_fields();
+            true
+        });
+        block.rows = rows;
+        lock(&self.caches).push(cache);
+    }
+}

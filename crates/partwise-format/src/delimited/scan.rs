@@ -1,0 +1,363 @@
+//! Splits a block into rows and fields, 64 bytes at a time. Rows with escapes or line breaks go to `split` instead, as
+//! do whole blocks with a quote in an irregular place, or with a delimiter that is not one byte.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64};
+use partwise_base::Error;
+
+use super::advice;
+use super::dialect::{Delimiter, Dialect, ends_line};
+use super::lines::{count_lines, line_len};
+use super::split::{Fields, Flaw};
+use crate::input::{Block, Row};
+
+/// How much syntax [`index`] is compiled to know. A block pays only for what it needs.
+const DELIMITERS: u8 = 0;
+const QUOTES: u8 = 1;
+const ESCAPES_AND_PADDING: u8 = 2;
+
+/// Fills in the rows of `text`, which is a range of the block that ends with a line end. A comment is still a row.
+/// Returns the line of a quote that is not closed; the rows stop before it.
+pub fn scan(block: &mut Block, text: Range<usize>, dialect: &Dialect, level: Level) -> Option<u32> {
+    if matches!(dialect.delimiter, Delimiter::Blanks | Delimiter::Text(_)) {
+        return scan_plainly(block, text, dialect);
+    }
+    let has_escapes = dialect.escape.is_some_and(|escape| memchr::memchr(escape, &block.bytes[text.clone()]).is_some());
+    let hidden = if block.quoted || has_escapes { hide_comments(block, text.clone(), dialect) } else { Vec::new() };
+    let (mut irregular, all) = (Vec::new(), text.clone());
+    let is_regular = if has_escapes || block.quoted && dialect.trim {
+        dispatch!(level, simd => index::<_, ESCAPES_AND_PADDING>(simd, block, all, dialect, &mut irregular))
+    } else if block.quoted {
+        dispatch!(level, simd => index::<_, QUOTES>(simd, block, all, dialect, &mut irregular))
+    } else {
+        dispatch!(level, simd => index::<_, DELIMITERS>(simd, block, all, dialect, &mut irregular))
+    };
+    if is_regular {
+        make_rows(block);
+    }
+    let starts_row = |start: usize| block.rows.binary_search_by_key(&start, |row| row.span().start).is_ok();
+    if is_regular && hidden.iter().all(|(start, _)| starts_row(*start)) {
+        return if irregular.is_empty() { None } else { redo_rows(block, &irregular, dialect) };
+    }
+    for (start, line) in hidden {
+        block.bytes[start..start + line.len()].copy_from_slice(&line);
+    }
+    scan_plainly(block, text, dialect)
+}
+
+/// Blanks out the quotes and escapes in lines that start like comments, and returns each such line as it was. One that
+/// turns out to lie inside a quoted field must be put back.
+fn hide_comments(block: &mut Block, text: Range<usize>, dialect: &Dialect) -> Vec<(usize, Vec<u8>)> {
+    let (Some(marker), mut hidden) = (dialect.comment, Vec::new()) else { return Vec::new() };
+    let is_syntax = |byte: u8| Some(byte) == dialect.quote || Some(byte) == dialect.escape;
+    for start in memchr::memchr_iter(marker[0], &block.bytes[text.clone()]).map(|at| text.start + at) {
+        let rest = &block.bytes[start..text.end];
+        if (start == text.start || ends_line(block.bytes[start - 1])) && marker.starts(rest) {
+            let line = &rest[..line_len(rest)];
+            hidden.extend(line.iter().any(|&byte| is_syntax(byte)).then(|| (start, line.to_vec())));
+        }
+    }
+    for (start, line) in &hidden {
+        for byte in block.bytes[*start..start + line.len()].iter_mut().filter(|byte| is_syntax(**byte)) {
+            *byte = b' ';
+        }
+    }
+    hidden
+}
+
+pub fn scan_plainly(block: &mut Block, text: Range<usize>, dialect: &Dialect) -> Option<u32> {
+    block.starts.clear();
+    block.rows.clear();
+    let may_span_lines = block.quoted || dialect.escape.is_some();
+    let (mut fields, mut at, mut line) = (Fields::default(), text.start, 0);
+    while at < text.end {
+        match split_row(block, &mut fields, at..text.end, line, dialect) {
+            Ok(row) => block.rows.extend(row),
+            Err(line) => return Some(line),
+        }
+        line += if may_span_lines { count_lines(&block.bytes[at..at + fields.row_len]) as u32 } else { 1 };
+        at += fields.row_len;
+    }
+    None
+}
+
+/// The row at the start of `text`; `None` if it is bad.
+fn split_row(
+    block: &mut Block,
+    fields: &mut Fields,
+    text: Range<usize>,
+    line: u32,
+    dialect: &Dialect,
+) -> Result<Option<Row>, u32> {
+    let start = text.start as u32;
+    fields.split(&block.bytes[text], dialect);
+    let mut row = Row { start, end: start + fields.row_len as u32, line, first: 0, width: 0 };
+    match fields.flaw {
+        Some(Flaw::Unclosed(lines)) => Err(line + lines),
+        Some(Flaw::TextAfterQuote) => {
+            block.reject(row, Error::failed("text follows a closing quote").advising(advice::no_quote()));
+            Ok(None)
+        }
+        None => {
+            block.replace_fields(&mut row, fields.iter());
+            Ok(Some(row))
+        }
+    }
+}
+
+/// Fills `starts` with the place after each delimiter and line end outside quotes, and `breaks` with the index in
+/// `starts` of each that follows a line end. Notes the places of escapes and quoted line breaks in `irregular`.
+/// Returns false if counting quotes is not enough to tell what is quoted, as with `5" pipe`.
+///
+/// Each `u64` has a bit for each of 64 bytes, so `<< 1` moves to the byte after. Each `was_` brings in what moved out
+/// of the 64 before.
+#[inline(always)]
+fn index<S: Simd, const SYNTAX: u8>(
+    simd: S,
+    block: &mut Block,
+    text: Range<usize>,
+    dialect: &Dialect,
+    irregular: &mut Vec<u32>,
+) -> bool {
+    /// The bytes between two checks for room, so that the inner loop has none and the lists stay near their true size.
+    const STRETCH: usize = 16 << 10;
+    let Block { bytes, starts, breaks, .. } = block;
+    let delimiter = dialect.delimiter.bytes().first().copied().unwrap_or(b'\n');
+    let (quote, escape) = (dialect.quote.unwrap_or_default(), dialect.escape.unwrap_or_default());
+    let all_if = |holds: bool| if holds { u64::MAX } else { 0 };
+    let (can_quote, can_escape) = (all_if(dialect.quote.is_some()), all_if(dialect.escape.is_some()));
+    let (mut fields, mut rows, mut at) = (1, 0, text.start as u32);
+    let (mut was_inside, mut was_separator, mut was_closing, mut misplaced) = (0u64, 1u64, 0u64, 0u64);
+    let (mut was_escape, mut was_padding) = (0u64, [false; 2]);
+    for stretch in bytes[text.clone()].chunks(STRETCH) {
+        for (list, used) in [(&mut *starts, fields), (&mut *breaks, rows)] {
+            list.resize(list.len().max(used + stretch.len() + 128), 0);
+        }
+        let (whole, rest) = stretch.as_chunks::<64>();
+        let mut padded = [b'\n'; 64];
+        padded[..rest.len()].copy_from_slice(rest);
+        let last = (!rest.is_empty()).then(|| (&padded, (1u64 << rest.len()) - 1));
+        for (window, valid) in whole.iter().map(|window| (window, u64::MAX)).chain(last) {
+            let window = u8x64::from_slice(simd, window);
+            let mut line_ends = (window.simd_eq(b'\n') | window.simd_eq(b'\r')).to_bitmask();
+            let mut separators = window.simd_eq(delimiter).to_bitmask() | line_ends;
+            if SYNTAX >= QUOTES {
+                let (mut quotes, mut odd, mut blanks) = (window.simd_eq(quote).to_bitmask(), 0, 0);
+                if SYNTAX == ESCAPES_AND_PADDING {
+                    let escaped = escaped_bytes(window.simd_eq(escape).to_bitmask() & can_escape, &mut was_escape);
+                    if escaped != 0 {
+                        // `\N` stays as it is. The LF after an escaped CR is escaped too, which is left to `split`.
+                        odd = escaped & !(window.simd_eq(b'N').to_bitmask() & !separators);
+                        misplaced |= escaped & window.simd_eq(b'\r').to_bitmask();
+                    }
+                    if dialect.trim {
+                        blanks = (window.simd_eq(b' ') | window.simd_eq(b'\t')).to_bitmask() & !separators;
+                    }
+                    (quotes, separators) = (quotes & can_quote & !escaped, separators & !escaped);
+                }
+                let inside = prefix_xor(quotes) ^ was_inside;
+                let (opening, closing) = (quotes & inside, quotes & !inside);
+                let after_closing = closing << 1 | was_closing;
+                let (mut field_starts, mut field_ends) = (separators << 1 | was_separator, after_closing & !quotes);
+                if SYNTAX == ESCAPES_AND_PADDING {
+                    field_starts = past_blanks(field_starts, blanks, &mut was_padding[0]);
+                    field_ends = past_blanks(field_ends, blanks, &mut was_padding[1]);
+                }
+                misplaced |= opening & !(field_starts | after_closing) | field_ends & !separators;
+                odd = (odd | opening & after_closing | line_ends & inside) & valid;
+                while odd != 0 {
+                    irregular.push(at + odd.trailing_zeros());
+                    odd &= odd - 1;
+                }
+                (was_inside, was_separator, was_closing) =
+                    ((inside as i64 >> 63) as u64, separators >> 63, closing >> 63);
+                separators &= !inside;
+            }
+            separators &= valid;
+            line_ends &= separators;
+            let rank = |bits: u64| fields as u32 + (separators & !bits & bits.wrapping_sub(1)).count_ones();
+            rows += spread::<2>(line_ends, &mut breaks[rows..], rank);
+            fields += spread::<8>(separators, &mut starts[fields..], |bits| at + 1 + bits.trailing_zeros());
+            at += 64;
+        }
+    }
+    starts.resize(fields, 0);
+    starts[0] = text.start as u32;
+    breaks.truncate(rows);
+    misplaced | was_inside == 0 && starts[fields - 1] as usize == text.end
+}
+
+/// The bytes that follow an escape which is not itself escaped.
+#[inline(always)]
+fn escaped_bytes(escapes: u64, was_escape: &mut u64) -> u64 {
+    let mut escaped = std::mem::take(was_escape);
+    let mut left = escapes & !escaped;
+    while left != 0 {
+        let escape = left & left.wrapping_neg();
+        (escaped, *was_escape) = (escaped | escape << 1, escape >> 63);
+        left &= !(escape | escape << 1);
+    }
+    escaped
+}
+
+/// Moves each of `places` that is on a blank to the byte after its run of blanks: adding it to the run carries it there.
+#[inline(always)]
+fn past_blanks(places: u64, blanks: u64, was_blank: &mut bool) -> u64 {
+    let places = places | u64::from(*was_blank);
+    let carried;
+    (carried, *was_blank) = blanks.overflowing_add(places & blanks);
+    (places | carried) & !blanks
+}
+
+/// Writes a value for each set bit, lowest first, and returns how many. It writes `N` at a time, past the end if need
+/// be, because a loop of exactly the right length is mispredicted once for every 64 bytes.
+#[inline(always)]
+fn spread<const N: usize>(mut bits: u64, out: &mut [u32], value: impl Fn(u64) -> u32) -> usize {
+    let count = bits.count_ones() as usize;
+    for group in out[..64].as_chunks_mut::<N>().0 {
+        for slot in group {
+            *slot = value(bits);
+            bits &= bits.wrapping_sub(1);
+        }
+        if bits == 0 {
+            break;
+        }
+    }
+    count
+}
+
+/// Each bit becomes the parity of the bits up to and including it.
+#[inline(always)]
+fn prefix_xor(bits: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
+}
+
+fn make_rows(block: &mut Block) {
+    let Block { bytes, starts, breaks, rows, .. } = block;
+    rows.resize(breaks.len(), Row::default());
+    let count = fill_rows(rows, bytes, starts, breaks);
+    rows.truncate(count);
+}
+
+#[inline(never)]
+fn fill_rows(rows: &mut [Row], bytes: &[u8], starts: &[u32], breaks: &[u32]) -> usize {
+    let (mut first, mut start, mut breaks) = (0, starts[0], breaks.iter());
+    for (line, row) in rows.iter_mut().enumerate() {
+        let Some(&last) = breaks.next() else { return line };
+        let mut end = starts[last as usize];
+        let width = last - first;
+        let row_first = std::mem::replace(&mut first, last);
+        // CR and LF were each taken as a line end; together they are one.
+        if bytes[end as usize - 1] == b'\r' && bytes.get(end as usize) == Some(&b'\n') {
+            breaks.next();
+            (end, first) = (end + 1, last + 1);
+        }
+        *row = Row { start: std::mem::replace(&mut start, end), end, line: line as u32, first: row_first, width };
+    }
+    rows.len()
+}
+
+/// Splits again the rows that hold an irregular place, and moves later rows down by the lines that those span.
+fn redo_rows(block: &mut Block, mut irregular: &[u32], dialect: &Dialect) -> Option<u32> {
+    let (mut fields, mut more_lines) = (Fields::default(), 0);
+    for index in 0..block.rows.len() {
+        block.rows[index].line += more_lines;
+        let row = block.rows[index];
+        let places = irregular.iter().take_while(|&&place| place < row.end).count();
+        if places > 0 {
+            irregular = &irregular[places..];
+            match split_row(block, &mut fields, row.span(), row.line, dialect) {
+                Ok(redone) => block.rows[index] = redone.unwrap_or(row),
+                Err(line) => {
+                    block.rows.truncate(index);
+                    return Some(line);
+                }
+            }
+            more_lines += count_lines(&block.bytes[row.span()]) as u32 - 1;
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    type Rows = Vec<(u32, Range<usize>, Vec<Vec<u8>>)>;
+
+    const CSV: Dialect = Dialect { delimiter: Delimiter::Byte(b','), quote: Some(b'"'), ..Dialect::LINES };
+
+    /// By the scanner at `level`, or else by its twin.
+    fn rows_of(text: &str, dialect: &Dialect, level: Option<Level>) -> (Rows, usize, Option<u32>) {
+        let quoted = dialect.quote.is_some_and(|quote| text.as_bytes().contains(&quote));
+        let (quote, trims) = (dialect.quote.unwrap_or_default(), dialect.trim);
+        let mut block = Block { bytes: format!("..{text}").into(), quoted, quote, trims, ..Block::default() };
+        let unclosed = match level {
+            Some(level) => scan(&mut block, 2..text.len() + 2, dialect, level),
+            None => scan_plainly(&mut block, 2..text.len() + 2, dialect),
+        };
+        let rows = block.rows.iter().filter(|row| !dialect.is_comment(&block.bytes[row.span()]));
+        let rows = rows.map(|&row| (row.line, row.span(), block.fields(row).map(Vec::from).collect()));
+        (rows.collect(), block.bad.len(), unclosed)
+    }
+
+    fn csv_core_rows(mut text: &[u8]) -> Vec<Vec<Vec<u8>>> {
+        let (mut reader, mut rows, mut row) = (csv_core::Reader::new(), Vec::new(), Vec::new());
+        let mut field = [0; 4096];
+        while let (csv_core::ReadFieldResult::Field { record_end }, read, written) = reader.read_field(text, &mut field)
+        {
+            text = &text[read..];
+            row.push(field[..written].to_vec());
+            rows.extend(record_end.then(|| std::mem::take(&mut row)));
+        }
+        rows
+    }
+
+    const FIELD: &str = r#"([ab中]{0,9}|"([ab,\r\n]|""){0,5}"|"[ab,]{0,70}")"#;
+
+    const PADDED: &str =
+        r#"( {0,2}| {60,70})(([ab ]|\\[N,"\\\nt]){0,5}|"([ab ,\n#]|""|\\["\\]){0,5}")( {0,2}| {60,70})"#;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(1000) })]
+
+        #[test]
+        fn the_scanner_agrees_with_its_twin_and_with_csv_core(
+            text in prop_oneof![
+                prop::string::string_regex(&format!("({FIELD}(,|,|\n|\r\n|\r)){{0,40}}\n")).unwrap(),
+                "[a,\"\r\n]{0,150}\n",
+                "[a,\r\n]{0,200}\n",
+            ],
+            multiline: bool,
+        ) {
+            let dialect = Dialect { multiline, ..CSV };
+            let plain = rows_of(&text, &dialect, None);
+            for level in [Level::new(), Level::baseline()] {
+                prop_assert_eq!(&rows_of(&text, &dialect, Some(level)), &plain);
+            }
+            if let (rows, 0, None) = plain {
+                let is_empty_line = |span: &Range<usize>| text[span.start - 2..].starts_with(['\r', '\n']);
+                let rows: Vec<_> = rows.into_iter().filter(|row| !is_empty_line(&row.1)).map(|row| row.2).collect();
+                prop_assert_eq!(rows, csv_core_rows(text.as_bytes()));
+            }
+        }
+
+        #[test]
+        fn the_scanner_agrees_with_its_twin_under_every_option(
+            text in prop_oneof![
+                prop::string::string_regex(&format!("(({PADDED}(,|,|\n|\r\n))|(\n#[a\"\\\\,]{{0,4}}\n)){{0,30}}\n")).unwrap(),
+                "[aN #,'\"\\\\\r\n\u{a0}]{0,12}\n",
+                "[aaaaN #,,,\\\\\n]{0,200}\n",
+            ],
+            quote in prop::sample::select(&[Some(b'"'), Some(b'"'), Some(b'"'), Some(b'\''), None][..]),
+            [multiline, trim, escapes, comments] in [prop::bool::weighted(0.8); 4],
+        ) {
+            let (escape, comment) = (escapes.then_some(b'\\'), "#".parse().ok().filter(|_| comments));
+            let dialect = Dialect { quote, escape, multiline, trim, comment, ..CSV };
+            prop_assert_eq!(rows_of(&text, &dialect, Some(Level::new())), rows_of(&text, &dialect, None));
+        }
+    }
+}

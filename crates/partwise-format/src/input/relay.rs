@@ -1,0 +1,98 @@
+//! The one serial step in reading text: in chunk order, each thread takes the unfinished row that the chunk before
+//! left, and leaves its own.
+
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use partwise_base::{Error, Result, lock};
+
+use super::{Block, Layout, ReadOptions};
+use crate::delimited::{Carry, ChunkSummary, count_lines, too_long};
+
+/// Room before a chunk for the carry, so that joining them seldom moves the chunk.
+pub const HEADROOM: usize = 4096;
+
+/// One for each source.
+pub struct Relay {
+    /// The position of the source's line 0.
+    pub base: u64,
+    pub layout: Arc<Layout>,
+    baton: Mutex<Baton>,
+    passed: Condvar,
+}
+
+#[derive(Default)]
+struct Baton {
+    chunk: u64,
+    carry: Carry,
+    /// The carry's.
+    line: u64,
+    /// An earlier chunk failed, so later ones have no known start.
+    dropped: bool,
+}
+
+/// Whole rows in a block's bytes.
+#[derive(Default)]
+pub struct Text {
+    pub range: Range<usize>,
+    pub lines: u64,
+}
+
+pub enum Dropped {
+    Unread(Error),
+    /// The error is about the row on the block's first line.
+    TooLong(Error),
+}
+
+impl Relay {
+    pub fn new(base: u64, layout: Arc<Layout>, first_line: u64) -> Self {
+        Self { base, layout, baton: Mutex::new(Baton { line: first_line, ..Baton::default() }), passed: Condvar::new() }
+    }
+
+    /// The block holds the chunk with this index, after the headroom, unless `is_last` is the error from reading it.
+    /// This joins the carry to the chunk, and keeps the chunk's unfinished row as the next carry.
+    pub fn pass(
+        &self,
+        block: &mut Block,
+        index: u64,
+        is_last: Result<bool>,
+        options: &ReadOptions,
+    ) -> std::result::Result<Text, Dropped> {
+        let (dialect, chunk) = (&self.layout.dialect, &block.bytes[HEADROOM..]);
+        let summary = ChunkSummary::new(chunk, dialect);
+        let waited = self.passed.wait_while(lock(&self.baton), |baton| baton.chunk != index);
+        let mut baton = waited.unwrap_or_else(PoisonError::into_inner);
+        baton.chunk += 1;
+        self.passed.notify_all();
+        block.first_line = baton.line;
+        if baton.dropped {
+            return Ok(Text::default());
+        }
+        baton.dropped = is_last.is_err();
+        let cut = match is_last.map_err(Dropped::Unread)? {
+            true => Some((std::mem::take(&mut baton.carry).bytes, chunk.len())),
+            false => baton.carry.cut(chunk, &summary, dialect),
+        };
+        let Some((carry, end)) = cut else {
+            if baton.carry.bytes.len() > options.max_row_bytes + 1 {
+                baton.dropped = true;
+                return Err(Dropped::TooLong(too_long(options, baton.carry.is_in_quotes(dialect))));
+            }
+            return Ok(Text::default());
+        };
+        let split_crlf = u64::from(carry.ends_with(b"\r") && chunk.starts_with(b"\n"));
+        let lines = count_lines(&carry) + summary.lines - count_lines(&chunk[end..]) - split_crlf;
+        baton.line += lines;
+        drop(baton);
+
+        block.quoted = summary.has_quote || dialect.quote.is_some_and(|quote| carry.contains(&quote));
+        block.quote = dialect.quote.unwrap_or(block.quote);
+        block.bytes.truncate(HEADROOM + end);
+        let start = HEADROOM.saturating_sub(carry.len());
+        block.bytes.splice(start..HEADROOM, carry);
+        if block.bytes.len() > start && !matches!(block.bytes.last(), Some(b'\n' | b'\r')) {
+            block.bytes.extend_from_slice(self.layout.line_end);
+        }
+        Ok(Text { range: start..block.bytes.len(), lines })
+    }
+}
