@@ -1,6 +1,6 @@
 //! Builds the steps of a job's expressions: settles types, shares what is computed twice, and folds constants.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use partwise_base::time::Written;
@@ -72,6 +72,10 @@ pub struct Builder {
     pub meaning: Meaning,
     pub lookups: Vec<Lookup>,
     steps: Vec<Step>,
+    /// Of each step.
+    types: Vec<Type>,
+    /// The steps that may pass over all their arguments but the first.
+    choices: HashSet<usize>,
     known: HashMap<(String, Vec<usize>), usize>,
     /// The steps that would fail for every row. That is a mistake only if no `case` or its like guards them.
     doomed: HashMap<usize, Error>,
@@ -82,8 +86,8 @@ const MOST_STEPS: usize = 5000;
 
 impl Builder {
     pub fn new(numbers: NumberStyle, times: TimeStyle, folder: PathBuf, encoding: Option<&'static Encoding>) -> Self {
-        let (side_files, lookups, meaning, steps, known, doomed) = Default::default();
-        Self { numbers, times, folder, encoding, side_files, lookups, meaning, steps, known, doomed }
+        let (side_files, lookups, meaning, steps, types, choices, known, doomed) = Default::default();
+        Self { numbers, times, folder, encoding, side_files, lookups, meaning, steps, types, choices, known, doomed }
     }
 
     pub fn program<'a>(&self, results: impl IntoIterator<Item = &'a Typed>) -> Result<Program> {
@@ -105,6 +109,7 @@ impl Builder {
     fn step(&mut self, identity: (String, Vec<usize>), op: Op, of: Type, span: &Span) -> Typed {
         let step = *self.known.entry(identity).or_insert(self.steps.len());
         if step == self.steps.len() {
+            self.types.push(of);
             self.steps.push(Step { op, span: span.clone() });
         }
         Typed { step, of, span: span.clone() }
@@ -154,9 +159,26 @@ impl Builder {
 
     /// Says that `choice` may pass over all its arguments but `first`, so that only a row can make those fail.
     pub fn guard(&mut self, choice: &Typed, first: &Typed) {
+        self.note_choice(choice);
         if !self.doomed.contains_key(&first.step) {
             self.doomed.remove(&choice.step);
         }
+    }
+
+    pub fn note_choice(&mut self, choice: &Typed) {
+        self.choices.insert(choice.step);
+    }
+
+    pub fn is_choice(&self, step: usize) -> bool {
+        self.choices.contains(&step)
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    pub fn typed(&self, step: usize) -> Typed {
+        Typed { step, of: self.types[step], span: self.steps[step].span.clone() }
     }
 
     pub fn convert(&mut self, typed: &Typed, to: Type) -> Result<Typed> {

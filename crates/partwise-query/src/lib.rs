@@ -4,8 +4,9 @@
 //! a batch of rows at a time (`rows`), and a command's stage turns the results into the engine's pairs.
 //!
 //! A module imports only those to its left: `options, value, syntax < kernel < program < index < lookup < builder <
-//! functions < bind < rows < join, route, order < output < step < rowwise, group < steps`.
+//! functions, order, spool < aggregate < bind < rows < join, route < output < step < window < rowwise, group < steps`.
 
+mod aggregate;
 mod bind;
 mod builder;
 mod functions;
@@ -23,12 +24,14 @@ mod program;
 mod route;
 mod rows;
 mod rowwise;
+mod spool;
 mod step;
 mod steps;
 mod syntax;
 mod value;
+mod window;
 
-pub use functions::function_help;
+pub use aggregate::function_help;
 pub use options::{CommonArgs, GroupArgs, InputArgs, MapArgs, SortArgs, SplitArgs};
 pub use peek::{PeekArgs, peek};
 pub use steps::{JobStep, Query, job_of_steps};

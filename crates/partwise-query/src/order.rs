@@ -1,4 +1,4 @@
-//! `--order-by`: its keys, and the warning for numbers that were ordered as text.
+//! `--per` and `--order-by`: their keys, and the warning for numbers that were ordered as text.
 
 use std::collections::BTreeSet;
 
@@ -7,21 +7,39 @@ use partwise_base::{Result, Watch};
 use partwise_engine::key::invert;
 
 use crate::builder::{Type, Typed};
+use crate::options::OrderArgs;
 use crate::program::Frame;
-use crate::syntax::{Expr, Span, parse_order};
+use crate::syntax::{Expr, Span, parse_items, parse_order};
 use crate::value::{Cell, Heap, Kind, NumberStyle, key};
 
 #[derive(Default)]
 pub struct Order {
     /// Each with whether it is reversed.
     pub terms: Vec<(Typed, bool)>,
+    /// How many of the first terms are those of `--per`.
+    pub per: usize,
+    /// The number under which its first term is marked, apart from those of the stage's other orders.
+    pub first_mark: usize,
 }
 
 impl Order {
-    pub fn new(typed: &[String], mut bind: impl FnMut(&Expr) -> Result<Typed>) -> Result<Self> {
-        let terms =
-            if typed.is_empty() { Vec::new() } else { parse_order(&Span::new("--order-by", &typed.join(", ")))? };
-        Ok(Self { terms: terms.iter().map(|term| Ok((bind(&term.expr)?, term.is_descending))).collect::<Result<_>>()? })
+    pub fn new(
+        OrderArgs { per, order_by, .. }: &OrderArgs,
+        mut bind: impl FnMut(&Expr) -> Result<Typed>,
+    ) -> Result<Self> {
+        let mut order = Self::default();
+        if !per.is_empty() {
+            for item in parse_items(&Span::new("--per", &per.join(", ")))? {
+                order.terms.push((bind(&item.expr)?, false));
+            }
+        }
+        order.per = order.terms.len();
+        if !order_by.is_empty() {
+            for term in parse_order(&Span::new("--order-by", &order_by.join(", ")))? {
+                order.terms.push((bind(&term.expr)?, term.is_descending));
+            }
+        }
+        Ok(order)
     }
 
     pub fn results(&self) -> impl Iterator<Item = &Typed> {
@@ -47,6 +65,15 @@ impl Order {
         }
     }
 
+    /// As [`Self::put`]. Returns the key's length after the terms of `--per`.
+    #[inline(always)]
+    pub fn put_per(&self, columns: &[(Kind, bool, &[Cell])], row: usize, heap: &Heap, key: &mut Vec<u8>) -> usize {
+        Self::put(&columns[..self.per], row, heap, key);
+        let len = key.len();
+        Self::put(&columns[self.per..], row, heap, key);
+        len
+    }
+
     /// Notes whether text reads as numbers. The first that does not ends the watch, so most jobs pay for one row.
     pub fn mark(
         &self,
@@ -55,7 +82,9 @@ impl Order {
         heap: &mut Heap,
         marks: &mut BTreeSet<Mark>,
     ) {
-        for (index, ((typed, _), (_, _, column))) in self.terms.iter().zip(columns).enumerate() {
+        for (index, ((typed, _), (_, _, column))) in
+            (self.first_mark..).zip(self.terms.iter().zip(columns)).skip(self.per)
+        {
             if matches!(typed.of, Type::Field | Type::Text) && !marks.contains(&Mark::OrderedText(index)) {
                 let mut texts = column.iter().filter(|cell| cell.is_value()).peekable();
                 if texts.peek().is_some() {
@@ -67,10 +96,10 @@ impl Order {
     }
 
     pub fn review(&self, marks: &BTreeSet<Mark>, watch: &Watch) {
-        for (index, (typed, _)) in self.terms.iter().enumerate() {
+        for (index, (typed, _)) in (self.first_mark..).zip(&self.terms) {
             if marks.contains(&Mark::OrderedNumber(index)) && !marks.contains(&Mark::OrderedText(index)) {
-                let term = typed.span.text();
-                watch.warn(format!("--order-by {term} holds only numbers but was ordered as text, with 10 before 9; say number({term}), or text({term}) if that is meant"));
+                let (term, clause) = (typed.span.text(), if self.first_mark == 0 { "--order-by" } else { "order by" });
+                watch.warn(format!("{clause} {term} holds only numbers but was ordered as text, with 10 before 9; say number({term}), or text({term}) if that is meant"));
             }
         }
     }

@@ -1,11 +1,12 @@
 //! Bound expressions as steps that each fill a column for a whole batch.
 
-use partwise_base::{Error, quoted};
+use partwise_base::counters::Counters;
+use partwise_base::{Error, Remedy, Warning, quoted};
 use partwise_engine::BATCH;
 
 use crate::kernel::{Args, Kernel};
 use crate::syntax::Span;
-use crate::value::{Cell, Heap, Value};
+use crate::value::{Cell, Fault, Heap, Value};
 
 /// A column that the program's owner fills.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,8 +17,12 @@ pub enum Input {
     Carried(usize),
     /// Of a group.
     Key(usize),
-    Fold(usize),
-    List(usize),
+    /// Of a group or a window.
+    Aggregate(usize),
+    /// Of a row in a window: the result of a function such as `lag`.
+    Window(usize),
+    /// Of a row in a window: what the map computed for it.
+    Sent(usize),
 }
 
 #[derive(Clone)]
@@ -69,6 +74,18 @@ impl Program {
         Self { steps: kept, numbers, results: results.iter().map(|&step| places[step]).collect() }
     }
 
+    /// The same program, but the steps with these numbers of the builder's are read from [`Input::Sent`].
+    pub fn reading_sent(mut self, sent: &[usize]) -> Self {
+        for (step, number) in self.steps.iter_mut().zip(&self.numbers) {
+            if let Ok(index) = sent.binary_search(number) {
+                step.op = Op::Input(Input::Sent(index));
+            }
+        }
+        let mut program = Self::new(&self.steps, &self.results);
+        program.numbers.iter_mut().for_each(|number| *number = self.numbers[*number]);
+        program
+    }
+
     pub fn span_of_step(&self, step: usize) -> Option<&Span> {
         self.steps.get(step).map(|step| &step.span)
     }
@@ -106,6 +123,7 @@ impl Frame<'_> {
         for (at, step) in self.program.steps.iter().enumerate() {
             let (earlier, [column, ..]) = self.columns.split_at_mut(at) else { break };
             match &step.op {
+                Op::Input(Input::Aggregate(_)) if !heap.faults.is_empty() => heap.blame(&column[..self.len], at),
                 Op::Input(_) => {}
                 Op::Constant(value) => {
                     let cell = heap.put(value);
@@ -134,11 +152,6 @@ impl Frame<'_> {
     }
 
     /// What is wrong with a row, if a fault reached one of its results.
-    pub fn fault(&self, row: usize, heap: &Heap) -> Option<String> {
-        self.error(row, heap).map(|error| error.to_string())
-    }
-
-    /// What is wrong with a row, if a fault reached one of its results.
     pub fn error(&self, row: usize, heap: &Heap) -> Option<Error> {
         let fault = self.program.results.iter().find_map(|&step| heap.fault_in(self.columns[step][row]))?;
         let Step { op, span } = &self.program.steps[fault.step];
@@ -146,16 +159,27 @@ impl Frame<'_> {
             let arg = &self.program.steps[arg];
             matches!(arg.op, Op::Input(Input::Field(_))) && arg.span.text().eq_ignore_ascii_case(span.text())
         };
-        let is_column = matches!(op, Op::Apply(_, args) if args.len() == 1 && reads_field(args[0]));
-        let place = if is_column {
-            format!("column {}", span.text())
-        } else {
-            format!("`{}` in {}", span.text(), span.option())
-        };
-        let error = match fault.text {
-            Cell::NULL => Error::failed(format_args!("{place} {}", fault.problem.cause)),
-            text => Error::failed(format_args!("{place}: {} {}", quoted(heap.text(text)), fault.problem.cause)),
-        };
-        Some(fault.problem.advise(if is_column { error.in_column(span.text()) } else { error }))
+        Some(match op {
+            Op::Apply(_, args) if args.len() == 1 && reads_field(args[0]) => {
+                fault_error(&format!("column {}", span.text()), fault, heap).in_column(span.text())
+            }
+            _ => fault_error(&format!("`{}` in {}", span.text(), span.option()), fault, heap),
+        })
+    }
+}
+
+/// `place` says what was being computed.
+pub fn fault_error(place: &str, Fault { problem, text, .. }: Fault, heap: &Heap) -> Error {
+    problem.advise(match text {
+        Cell::NULL => Error::failed(format_args!("{place} {}", problem.cause)),
+        _ => Error::failed(format_args!("{place}: {} {}", quoted(heap.text(text)), problem.cause)),
+    })
+}
+
+/// Warns if rounding has made a result zero since the last call.
+pub fn note_lost_quotient(heap: &mut Heap, counters: &mut Counters) {
+    if std::mem::take(&mut heap.has_lost_quotient) {
+        let sign = "a quotient, mean, quantile or spread was too small for 12 places, and became 0".into();
+        counters.warnings.add(0, Warning::new("places", sign, Remedy::other("for tiny values, compute with float(x)")));
     }
 }

@@ -70,6 +70,11 @@ impl Route {
         Ok(Self { parts, is_routed: count.is_some() || route.is_some(), results, rule, expected })
     }
 
+    /// As [`Self::plan`], where `top` counts within each value of `--per` if there is one. No range cuts through those.
+    pub fn plan_per(&self, flow: Flow, top: Option<u64>, has_per: bool) -> Result<Plan> {
+        Ok(Plan { top, ..self.plan(flow, top.filter(|_| !has_per))? })
+    }
+
     pub fn plan(&self, flow: Flow, top: Option<u64>) -> Result<Plan> {
         if top.is_some() && matches!(self.parts, Parts::Ranges(_)) {
             return Err(Error::usage(

@@ -56,7 +56,10 @@ pub fn connect(call: Call) -> Result<Typed> {
     if call.builder.as_constant(&call.args[0]).is_some_and(|first| Heap::default().put(first) == settling) {
         return Ok(Typed { span: call.span, ..call.args[0].clone() });
     }
-    call.giving(Type::Bool, kernel)
+    let Call { builder, name, args, span } = call;
+    let connected = Call { builder: &mut *builder, name, args, span }.giving(Type::Bool, kernel)?;
+    builder.note_choice(&connected);
+    Ok(connected)
 }
 
 pub fn not(call: Call) -> Result<Typed> {

@@ -16,7 +16,7 @@ use std::fmt::Write;
 pub use call::Call;
 pub use list::{Expand, List, Progress};
 pub use logic::coalesce;
-pub use number::{arithmetic, checked, trimmed};
+pub use number::{arithmetic, trimmed};
 use partwise_base::Result;
 pub use route::{hashed_part, numbered_part};
 
@@ -26,11 +26,12 @@ use crate::value::Rounding;
 type Bind = fn(Call) -> Result<Typed>;
 type BindList = fn(Call) -> Result<List>;
 
+#[derive(Clone, Copy)]
 pub struct Function {
     /// Such as `round(x, [places])`: brackets mark what may be left out, and `...` any number more.
     pub usage: &'static str,
     pub help: &'static str,
-    /// `None` for an aggregate, which a group binds.
+    /// `None` for an aggregate or a function of a window, which only some scopes bind.
     pub bind: Option<Bind>,
     /// Only for a list, which `--each` binds.
     pub bind_list: Option<BindList>,
@@ -40,7 +41,7 @@ const fn row(usage: &'static str, help: &'static str, bind: Bind) -> Function {
     Function { usage, help, bind: Some(bind), bind_list: None }
 }
 
-const fn aggregate(usage: &'static str, help: &'static str) -> Function {
+const fn window(usage: &'static str, help: &'static str) -> Function {
     Function { usage, help, bind: None, bind_list: None }
 }
 
@@ -50,16 +51,6 @@ const fn list(usage: &'static str, help: &'static str, bind_list: BindList) -> F
 
 #[rustfmt::skip]
 const FUNCTIONS: [(&str, &[Function]); 8] = [
-    ("Aggregates", &[
-        aggregate("count(x)", "Values that are not null; also count(*) and count(distinct x)"),
-        aggregate("sum(x)", "The exact total"),
-        aggregate("avg(x)", "The mean, to 12 places"),
-        aggregate("min(x)", "The least: a number, unless x is a time or text(x)"),
-        aggregate("max(x)", "The greatest, likewise"),
-        aggregate("first(x)", "The first value in the input that is not null"),
-        aggregate("last(x)", "The last, likewise"),
-        aggregate("string_agg(x, [separator])", "Values joined in input order, or with `order by ...` after the separator"),
-    ]),
     ("Any type", &[
         row("number(x)", "x read as a number", |call| stated(call, Type::Number)),
         row("float(x)", "x read as a 64-bit float", |call| stated(call, Type::Float)),
@@ -135,6 +126,14 @@ const FUNCTIONS: [(&str, &[Function]); 8] = [
         row("file_name()", "The last component of its file's path", without_row),
         row("line_number()", "Its first line in that file", without_row),
     ]),
+    ("Windows, for sort --select", &[
+        window("row_number()", "The row's place in its window, from 1"),
+        window("rank()", "The place of the first row that ties with it"),
+        window("dense_rank()", "The same, but with no gap after a tie"),
+        window("lag(x, [n])", "x in the row before, or n rows before; null if there is none"),
+        window("lead(x, [n])", "x in the row after, likewise"),
+        window("running_sum(x)", "The total of x up to and including this row"),
+    ]),
     ("Routing", &[
         row("which_prefix(x, prefix, ...)", "The place, from 1, of the longest prefix that x has; else 0", route::which_prefix),
         row("bucket(x, limit, ...)", "How many limits are <= x", route::bucket),
@@ -160,13 +159,16 @@ impl Function {
     }
 }
 
-/// Every function with its help, under headings.
-pub fn function_help() -> String {
-    let mut help = String::new();
-    for (heading, functions) in FUNCTIONS {
-        _ = writeln!(help, "\n{heading}:");
-        let width = functions.iter().map(|function| function.usage.len()).max().unwrap_or(0);
-        functions.iter().for_each(|function| _ = writeln!(help, "  {:width$}  {}", function.usage, function.help));
+/// The functions of [`FUNCTIONS`] with their help, under headings.
+pub fn help() -> String {
+    FUNCTIONS.iter().map(|(heading, functions)| help_section(heading, functions)).collect()
+}
+
+pub fn help_section(heading: &str, functions: &[Function]) -> String {
+    let mut help = format!("\n{heading}:\n");
+    let width = functions.iter().map(|function| function.usage.len()).max().unwrap_or(0);
+    for function in functions {
+        _ = writeln!(help, "  {:width$}  {}", function.usage, function.help);
     }
     help
 }
@@ -185,6 +187,7 @@ pub fn operator(call: Call) -> Result<Typed> {
         "||" => text::concatenate(call),
         "number" => stated(call, Type::Number),
         "." | "[]" => Err(call.args[0].span.mistake("this is not the name of a joined table or of a list")),
+        "filter" => Err(call.span.mistake("only an aggregate takes a `filter`")),
         "negate" => number::negate(call),
         _ => number::arithmetic(call),
     }

@@ -113,11 +113,6 @@ pub fn trimmed(call: Call) -> Result<Typed> {
     mapping(call, |x| x.as_integer().is_some(), Decimal::trimmed)
 }
 
-/// A finished sum, which must be back within 38 digits.
-pub fn checked(call: Call) -> Result<Typed> {
-    mapping(call, Cell::is_short, |x| x)
-}
-
 pub fn round(call: Call, rounding: Rounding) -> Result<Typed> {
     if call.args[0].of == Type::Float {
         return float::round(call, rounding);

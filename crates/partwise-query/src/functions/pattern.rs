@@ -153,5 +153,10 @@ pub fn compile(pattern: &str, span: &Span) -> Result<Regex> {
 }
 
 fn build(builder: &RegexBuilder, span: &Span) -> Result<Regex> {
-    builder.build().map_err(|cause| span.mistake(format_args!("this pattern cannot be used\n{cause}")))
+    builder.build().map_err(|cause| {
+        // The lines before the last repeat the pattern.
+        let cause = cause.to_string();
+        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        span.mistake(format_args!("this pattern cannot be used: {cause}"))
+    })
 }

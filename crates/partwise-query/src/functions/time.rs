@@ -45,7 +45,7 @@ pub fn year_month(call: Call) -> Result<Typed> {
 pub fn strftime(call: Call) -> Result<Typed> {
     let (format, style) = (call.constant_text(1)?, call.builder.times.clone());
     if let Err(cause) = style.broken_down(Time::default()).to_string(&format) {
-        return Err(call.args[1].span.mistake(format_args!("this format cannot be used\n{cause}")));
+        return Err(call.args[1].span.mistake(format_args!("this format cannot be used: {cause}")));
     }
     call.taking(&[Type::Time, Type::Text])?.reading(
         0..1,

@@ -1,22 +1,21 @@
 //! `group`: one row for each part and key.
 
-mod fold;
 mod map;
 mod reduce;
 mod scope;
 mod shards;
 mod totals;
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use partwise_base::counters::Counters;
 use partwise_base::{Error, Result, Watch};
-use partwise_engine::{Feed, Flow, Mapper, Parts, Plan, Reducer, Reorder, Shape, Side, Stage};
+use partwise_engine::{Feed, Flow, Mapper, Parts, Plan, Reducer, Reorder, Settings, Shape, Side, Stage};
 use partwise_format::input::{Layout, Reader, Source};
 use partwise_store::output::{JobEntry, Meaning};
 
-use self::fold::States;
-use self::scope::{Aggregates, GroupScope, List};
+use self::scope::GroupScope;
+use crate::aggregate::Aggregates;
 use crate::bind::bind;
 use crate::builder::{Type, Typed};
 use crate::join::{Assembly, Reading};
@@ -29,12 +28,13 @@ use crate::rows::{Naming, RowBinder, in_words, refuse_constant};
 use crate::step::{StepColumns, StepOutput, StepPlace};
 use crate::syntax::{Item, Span, canonical, parse_items, parse_one};
 use crate::value::{Kind, NumberStyle, key};
+use crate::window::{TopRows, ValueMapper};
 
 pub struct Group {
     plan: Plan,
     /// Whether a second stage orders the groups' rows, by something other than their keys.
     is_reordered: bool,
-    /// Its results are the route's, the keys, and then what each fold and each list takes.
+    /// Its results are the route's, the keys, and then what the aggregates take.
     reading: Reading,
     route: Route,
     keys: Vec<Kind>,
@@ -48,6 +48,8 @@ pub struct Group {
     order: Order,
     numbers: NumberStyle,
     entry: JobEntry,
+    /// Known once it is prepared.
+    settings: OnceLock<Settings>,
     /// Those of the map phase that is under way, if it has any.
     shards: Mutex<Weak<shards::Shards>>,
 }
@@ -88,7 +90,7 @@ pub fn add(args: &GroupArgs, place: &StepPlace, assembly: &mut Assembly) -> Resu
         let condition = builder.convert(&condition, Type::Bool)?;
         having = Some(builder.program([&condition])?);
     }
-    let order = Order::new(&args.order.order_by, |expr| refuse_constant(bind(expr, &mut scope, builder)?, builder))?;
+    let order = Order::new(&args.order, |expr| refuse_constant(bind(expr, &mut scope, builder)?, builder))?;
     let (program, numbers, aggregates) =
         (builder.program(output.values().iter().chain(order.results()))?, builder.numbers, scope.aggregates);
 
@@ -96,18 +98,17 @@ pub fn add(args: &GroupArgs, place: &StepPlace, assembly: &mut Assembly) -> Resu
     let (plan, second) = if keys.is_empty() && !route.is_routed {
         (route.plan(Flow::ReduceWholeParts, None)?, None)
     } else if top.is_some() || !order.terms.is_empty() {
-        let second = route.plan(Flow::Reduce, top)?;
+        let second = route.plan_per(Flow::Reduce, top, order.per > 0)?;
         // Ranges are ranges of the order, which only the second stage sees.
         let parts = if let Parts::Ranges(_) = second.parts { Parts::ONE } else { second.parts };
         (Plan::new(parts, Flow::Reduce), Some(second))
     } else {
         (route.plan(Flow::Reduce, None)?, None)
     };
-    let taken = aggregates.folds.iter().map(|(_, typed)| typed).chain(aggregates.lists.iter().flat_map(List::results));
-    let bound = binder.finish(route.results.iter().chain(&keys).chain(taken))?;
-    let order_by = in_words("--order-by", &args.order.order_by)?;
+    let bound = binder.finish(route.results.iter().chain(&keys).chain(aggregates.results()))?;
+    let (per, order_by) = (in_words("--per", &args.order.per)?, in_words("--order-by", &args.order.order_by)?);
     entry.meaning =
-        Meaning { having: in_words("--having", args.having.as_slice())?, order_by, top, ..bound.meaning.clone() };
+        Meaning { having: in_words("--having", args.having.as_slice())?, order_by, per, top, ..bound.meaning.clone() };
     let reading = assembly.read(bound);
     let naming = reading.rows.columns.naming();
     let stages = &mut assembly.job.stages;
@@ -125,24 +126,20 @@ pub fn add(args: &GroupArgs, place: &StepPlace, assembly: &mut Assembly) -> Resu
         order,
         numbers,
         entry: entry.clone(),
+        settings: OnceLock::new(),
         shards: Mutex::default(),
     }));
     if let Some(Plan { parts, top, expected, .. }) = second {
         let reorder = Reorder::new(Feed::Stage(stages.len() - 1), parts, top, expected);
-        stages.push(Box::new(Ordered { reorder, output, naming, entry }));
+        stages.push(Box::new(Ordered { reorder, has_per: !args.order.per.is_empty(), output, naming, entry }));
     }
     Ok(StepColumns::new(&columns, naming))
-}
-
-impl Group {
-    fn states(&self) -> States {
-        States::new(self.aggregates.folds.iter().map(|(fold, _)| *fold))
-    }
 }
 
 /// The stage that orders the groups' rows.
 struct Ordered {
     reorder: Reorder,
+    has_per: bool,
     output: Arc<StepOutput>,
     naming: Naming,
     entry: JobEntry,
@@ -154,11 +151,14 @@ impl Stage for Ordered {
     }
 
     fn mapper<'a>(&'a self, feed: usize, reader: &'a Reader) -> Box<dyn Mapper + 'a> {
-        self.reorder.mapper(feed, reader)
+        if self.has_per { Box::new(ValueMapper) } else { self.reorder.mapper(feed, reader) }
     }
 
     fn reducer(&self) -> Box<dyn Reducer + '_> {
-        self.reorder.reducer()
+        match self.plan().top {
+            Some(top) if self.has_per => Box::new(TopRows(top)),
+            _ => self.reorder.reducer(),
+        }
     }
 
     fn shape(&self, first: Option<(&Source, &Layout)>) -> Result<Shape> {
@@ -184,6 +184,7 @@ impl Stage for Group {
     }
 
     fn prepare(&self, side: &Side) -> Result {
+        self.settings.get_or_init(|| side.settings().clone());
         self.reading.prepare(side)
     }
 
@@ -210,5 +211,6 @@ impl Stage for Group {
     fn review(&self, counters: &Counters, watch: &Watch) {
         self.reading.rows.review(counters, watch);
         self.order.review(&counters.marks, watch);
+        self.aggregates.review(counters, watch);
     }
 }

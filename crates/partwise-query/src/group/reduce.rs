@@ -1,28 +1,25 @@
 //! The reduce side of `group`: gathers a batch of whole groups, computes their output, and writes their rows.
 
 use partwise_base::{Error, Result, quoted};
-use partwise_engine::key::{Keys, append, same};
-use partwise_engine::{BATCH, Merge, Pair, Parts, Reducer, Reorder, RowWriter};
+use partwise_engine::key::{Keys, append, first_16, same};
+use partwise_engine::{BATCH, Merge, Parts, Reducer, Reorder, RowWriter};
 use partwise_store::output::Part;
 
 use super::Group;
-use super::fold::States;
-use super::scope::List;
-use crate::order::Order;
-use crate::program::{Frame, Input};
+use crate::aggregate::{Room, States};
+use crate::program::{Frame, Input, note_lost_quotient};
 use crate::value::{Cell, Heap, key};
+use crate::window::put_with_value;
 
 pub struct GroupReducer<'a> {
     job: &'a Group,
     groups: Keys,
     states: States,
-    /// For each key, then each list: its cell in each group.
+    /// The size of the pairs that the groups came from.
+    bytes: usize,
+    /// For each key, its cell in each group.
     columns: Vec<Vec<Cell>>,
-    /// The key of the last value of a list.
-    last: Vec<u8>,
     heap: Heap,
-    /// For states on their way from a pair.
-    passing: Heap,
     having: Option<Frame<'a>>,
     frame: Frame<'a>,
     /// The groups that `--having` keeps.
@@ -32,7 +29,7 @@ pub struct GroupReducer<'a> {
     record: Vec<u8>,
 }
 
-/// A batch ends early once its groups hold this much text.
+/// A batch ends early once its groups have come from so many bytes.
 const BATCH_BYTES: usize = 256 << 10;
 
 impl Reducer for GroupReducer<'_> {
@@ -43,17 +40,22 @@ impl Reducer for GroupReducer<'_> {
         }
         while let Some(pair) = pairs.peek() {
             if self.groups.is_empty() || !same(self.groups.get(self.groups.len() - 1), pair.group()) {
-                if self.groups.len() == BATCH || self.heap.bytes.len() + self.states.memory() > BATCH_BYTES {
+                if self.groups.len() == BATCH || self.bytes > BATCH_BYTES {
                     self.write_groups(out)?;
                 }
                 self.begin_group(pair.group());
             }
-            if pair.key.len() == pair.group_len {
-                self.states.merge(self.groups.len() - 1, pair.value, &mut self.passing)?;
-                self.passing.reset(0);
-            } else {
+            let (group, aggregates) = (self.groups.len() - 1, &self.job.aggregates);
+            self.bytes += pair.key.len() + pair.value.len();
+            if self.bytes > BATCH_BYTES {
                 out.check_interrupt()?;
-                self.add_to_list(pair)?;
+            }
+            if let Some((&sorted, key)) = pair.key[pair.group_len..].split_first() {
+                let index = aggregates.sorted[usize::from(sorted)];
+                let added = self.states.add_sorted(&aggregates.uses, index, group, [key, pair.value]);
+                added.map_err(|error| self.failure(group, error))?;
+            } else {
+                self.states.merge(group, pair.value)?;
             }
             pairs.advance()?;
         }
@@ -63,24 +65,12 @@ impl Reducer for GroupReducer<'_> {
 
 impl<'a> GroupReducer<'a> {
     pub fn new(job: &'a Group) -> Self {
-        let (groups, last, heap, passing, kept, text, order_key, record) = Default::default();
-        let columns = vec![Vec::new(); job.keys.len() + job.aggregates.lists.len()];
+        let (groups, bytes, heap, kept, text, order_key, record) = Default::default();
+        let (uses, settings) = (&job.aggregates.uses, job.settings.get().expect("a stage is prepared first"));
+        let states = States::new(uses, Room::new(settings, uses.len()));
+        let columns = vec![Vec::new(); job.keys.len()];
         let (having, frame) = (job.having.as_ref().map(|having| having.frame()), job.program.frame());
-        Self {
-            job,
-            groups,
-            states: job.states(),
-            columns,
-            last,
-            heap,
-            passing,
-            having,
-            frame,
-            kept,
-            text,
-            order_key,
-            record,
-        }
+        Self { job, groups, states, bytes, columns, heap, having, frame, kept, text, order_key, record }
     }
 
     fn parts(&self) -> Parts {
@@ -93,65 +83,36 @@ impl<'a> GroupReducer<'a> {
         self.groups.end();
         self.states.grow(self.groups.len());
         let mut rest = &group[self.parts().prefix(group).len()..];
-        let (keys, lists) = self.columns.split_at_mut(self.job.keys.len());
-        for (column, &kind) in keys.iter_mut().zip(&self.job.keys) {
+        for (column, &kind) in self.columns.iter_mut().zip(&self.job.keys) {
             column.push(key::take(kind, &mut rest, &mut self.heap));
         }
-        for (column, list) in lists.iter_mut().zip(&self.job.aggregates.lists) {
-            column.push(if matches!(list, List::Distinct(_)) { Cell::integer(0) } else { Cell::NULL });
-        }
     }
 
-    /// A list's values come one after another, so its text is always the last in the heap.
-    fn add_to_list(&mut self, pair: Pair) -> Result {
-        let index = usize::from(pair.key[pair.group_len]);
-        let cell = &mut self.columns[self.job.keys.len() + index][self.groups.len() - 1];
-        match &self.job.aggregates.lists[index] {
-            List::Distinct(_) if self.last == pair.key && *cell != Cell::integer(0) => {}
-            List::Distinct(_) => {
-                *cell = Cell::integer(cell.mantissa() + 1);
-                pair.key.clone_into(&mut self.last);
-            }
-            List::Joined { separator, .. } => {
-                let (start, separator) =
-                    if cell.is_value() { (cell.range().start, &separator[..]) } else { (self.heap.bytes.len(), "") };
-                if !self.heap.has_room(separator.len() + pair.value.len()) {
-                    return Err(self.failure(self.groups.len() - 1, "string_agg gives more than 2 GiB of text"));
-                }
-                self.heap.bytes.extend_from_slice(separator.as_bytes());
-                self.heap.bytes.extend_from_slice(pair.value);
-                *cell = Cell::text(start..self.heap.bytes.len());
-            }
+    /// Says which group `error` is about.
+    fn failure(&self, group: usize, mut error: Error) -> Error {
+        if !self.job.keys.is_empty() {
+            let key = self.groups.get(group);
+            let described = key::describe(self.job.keys.iter().copied(), &key[self.parts().prefix(key).len()..]);
+            error.cause = format!("in the group {}, {}", quoted(described.as_bytes()), error.cause);
         }
-        Ok(())
+        error
     }
 
-    fn failure(&self, group: usize, problem: &str) -> Error {
-        let key = self.groups.get(group);
-        let described = key::describe(self.job.keys.iter().copied(), &key[self.parts().prefix(key).len()..]);
-        match self.job.keys.is_empty() {
-            true => Error::failed(problem),
-            false => Error::failed(format_args!("in the group {}, {problem}", quoted(described.as_bytes()))),
-        }
-    }
-
-    /// Runs a program on the groups in `kept`, and returns the first that a fault reaches.
+    /// Runs a program on the groups in `kept`, and fails at the first that a fault reaches.
     fn run(&mut self, is_having: bool) -> Result {
-        let Self { job, states, columns, heap, kept, .. } = self;
+        let Self { states, columns, heap, kept, .. } = self;
         let Some(frame) = (if is_having { self.having.as_mut() } else { Some(&mut self.frame) }) else { return Ok(()) };
-        frame.load(kept.len(), |input, cells| {
-            let cells = cells.iter_mut().zip(kept.iter());
-            match input {
-                Input::Fold(index) => cells.for_each(|(cell, &group)| *cell = states.result(index, group, heap)),
-                Input::Key(index) => cells.for_each(|(cell, &group)| *cell = columns[index][group]),
-                Input::List(index) => cells.for_each(|(cell, &group)| *cell = columns[job.keys.len() + index][group]),
-                Input::Field(_) | Input::Carried(_) => {}
-            }
+        let mut loaded = Ok(());
+        frame.load(kept.len(), |input, cells| match input {
+            Input::Key(index) => cells.iter_mut().zip(&*kept).for_each(|(cell, &group)| *cell = columns[index][group]),
+            Input::Aggregate(index) if loaded.is_ok() => loaded = states.results(index, kept, cells, heap),
+            _ => {}
         });
+        loaded?;
         frame.run(heap);
         let rows = if heap.faults.is_empty() { 0 } else { kept.len() };
-        match (0..rows).find_map(|at| Some((kept[at], frame.fault(at, heap)?))) {
-            Some((group, problem)) => Err(self.failure(group, &problem)),
+        match (0..rows).find_map(|at| Some((kept[at], frame.error(at, heap)?))) {
+            Some((group, error)) => Err(self.failure(group, error)),
             None => Ok(()),
         }
     }
@@ -162,6 +123,7 @@ impl<'a> GroupReducer<'a> {
                 crate::padding::check(index, self.heap.text(key), &mut out.counters.warnings);
             }
         }
+        self.states.finish_merging()?;
         self.kept.clear();
         self.kept.extend(0..self.groups.len());
         self.run(true)?;
@@ -171,27 +133,36 @@ impl<'a> GroupReducer<'a> {
         self.run(false)?;
 
         let job = self.job;
+        let position = |at: usize| (first_16(self.groups.get(self.kept[at])) as u64).swap_bytes();
+        job.reading.rows.count_later_lookups((&job.program, &self.frame), &self.heap, position, &mut out.counters);
         let values: Vec<_> = (0..job.output.values().len()).map(|result| self.frame.result(result)).collect();
         let order = job.order.columns(&self.frame, values.len());
         job.order.mark(&order, job.numbers, &mut self.heap, &mut out.counters.marks);
         for (at, &group) in self.kept.iter().enumerate() {
             self.text.clear();
-            job.output.put(&values, at, &self.heap, &mut self.text).map_err(|problem| self.failure(group, &problem))?;
+            job.output
+                .put(&values, at, &self.heap, &mut self.text)
+                .map_err(|problem| self.failure(group, Error::failed(problem)))?;
             if job.is_reordered {
                 let key = self.groups.get(group);
                 let (prefix, key) = key.split_at(self.parts().prefix(key).len());
                 prefix.clone_into(&mut self.order_key);
-                Order::put(&order, at, &self.heap, &mut self.order_key);
+                let value_len = job.order.put_per(&order, at, &self.heap, &mut self.order_key);
                 self.order_key.extend_from_slice(key);
                 self.record.clear();
-                Reorder::put(&mut self.record, &self.order_key, &self.text);
+                match job.order.per {
+                    0 => Reorder::put(&mut self.record, &self.order_key, &self.text),
+                    _ => put_with_value(&mut self.record, &mut self.order_key, value_len, &self.text),
+                }
                 out.push(&self.record, 1)?;
             } else {
                 out.push(&self.text, 1)?;
             }
         }
         self.groups.clear();
-        self.states.clear();
+        self.states.clear(&job.aggregates.uses);
+        self.bytes = 0;
+        note_lost_quotient(&mut self.heap, &mut out.counters);
         self.columns.iter_mut().for_each(Vec::clear);
         self.heap.reset(0);
         Ok(())

@@ -43,11 +43,12 @@ impl<'a> Dealer<'a> {
     pub fn new(job: &'a Group, threads: usize, memory: usize) -> Self {
         let mut live = lock(&job.shards);
         let shards = live.upgrade().unwrap_or_else(|| {
-            let totals = (0..(4 * threads).next_power_of_two().min(128)).map(|_| Totals::new(job.states()).into());
+            let totals =
+                (0..(4 * threads).next_power_of_two().min(128)).map(|_| Totals::new(&job.aggregates.uses).into());
             Arc::new(Shards { totals: totals.collect(), hasher: RandomState::default() })
         });
         *live = Arc::downgrade(&shards);
-        let pile = |_| Pile { keys: Keys::default(), columns: vec![Vec::new(); job.aggregates.folds.len()] };
+        let pile = |_| Pile { keys: Keys::default(), columns: vec![Vec::new(); job.aggregates.uses.len()] };
         let count = shards.totals.len();
         Self {
             job,
@@ -81,7 +82,9 @@ impl<'a> Dealer<'a> {
                 1..4 => totals.try_lock().ok(),
                 _ => Some(lock(totals)),
             };
-            totals.map_or(Ok(()), |totals| pile.pour(totals, self.memory, self.job, out))?;
+            if let Some(totals) = totals {
+                pile.pour(totals, self.memory, self.job, out)?;
+            }
         }
         Ok(true)
     }
@@ -100,14 +103,15 @@ impl<'a> Dealer<'a> {
 impl Pile {
     /// Empties itself into `totals`, and seals those if they then take more than `memory`.
     fn pour(&mut self, mut totals: MutexGuard<Totals>, memory: usize, job: &Group, out: &mut Collector) -> Result {
-        totals.add(&self.keys, &self.columns, |_| 0, &mut Heap::default(), out)?;
+        let (uses, columns) = (&job.aggregates.uses, Vec::from_iter(self.columns.iter().map(Vec::as_slice)));
+        totals.add(uses, (&self.keys, &columns), |_| 0, &mut Heap::default(), out)?;
         self.keys.clear();
         self.columns.iter_mut().for_each(Vec::clear);
         if totals.memory() <= memory {
             return Ok(());
         }
-        let mut full = std::mem::replace(&mut *totals, Totals::new(job.states()));
+        let mut full = std::mem::replace(&mut *totals, Totals::new(uses));
         drop(totals);
-        full.seal(out)
+        full.seal(uses, out)
     }
 }

@@ -2,9 +2,9 @@
 
 use partwise_base::Result;
 use partwise_engine::key::Keys;
-use partwise_engine::{Collector, Table};
+use partwise_engine::{Collector, Pair, Table};
 
-use super::fold::States;
+use crate::aggregate::{Room, States, Use};
 use crate::value::{Cell, Heap};
 
 pub struct Totals {
@@ -14,8 +14,8 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn new(states: States) -> Self {
-        Self { groups: Table::default(), states, numbers: Vec::new() }
+    pub fn new(uses: &[Use]) -> Self {
+        Self { groups: Table::default(), states: States::new(uses, Room::default()), numbers: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -26,11 +26,11 @@ impl Totals {
         self.groups.memory() + self.states.memory()
     }
 
-    /// Adds a row for each key. `columns` has what each fold takes.
+    /// Adds a row for each key. `columns` has what the aggregates take.
     pub fn add(
         &mut self,
-        keys: &Keys,
-        columns: &[impl AsRef<[Cell]>],
+        uses: &[Use],
+        (keys, columns): (&Keys, &[&[Cell]]),
         position: impl Fn(usize) -> u64,
         heap: &mut Heap,
         out: &mut Collector,
@@ -40,20 +40,24 @@ impl Totals {
         groups.number_early(keys, numbers, |group| states.prefetch(group));
         out.check_parts(groups, known)?;
         states.grow(groups.len());
-        (0..)
-            .zip(columns)
-            .try_for_each(|(fold, values)| states.add_column(fold, numbers, values.as_ref(), &position, heap))
+        states.add(uses, numbers, columns, position, heap)
     }
 
-    /// Turns it into a run, and empties it.
-    pub fn seal(&mut self, out: &mut Collector) -> Result {
-        let Self { groups, states, .. } = self;
-        let write = |group, key: &[u8], value: &mut Vec<u8>| {
-            states.write(group, value);
-            Ok(key.len())
-        };
-        out.seal_table(groups, |group| states.prefetch(group), write)?;
-        states.clear();
-        Ok(())
+    /// Turns it into a run, and empties it. A large state becomes several pairs.
+    pub fn seal(&mut self, uses: &[Use], out: &mut Collector) -> Result {
+        let (mut run, mut value, mut entries) = (out.shuffle.run(), Vec::new(), Vec::new());
+        let upcoming = std::cell::Cell::new(0);
+        for (group, key) in self.groups.sorted(&mut entries, |group| upcoming.set(group)) {
+            self.states.prefetch(upcoming.get());
+            let mut has_more = true;
+            while has_more {
+                value.clear();
+                has_more = self.states.write(group, &mut value);
+                run.push(Pair { key, group_len: key.len(), value: &value })?;
+            }
+        }
+        self.groups.clear();
+        self.states.clear(uses);
+        run.finish()
     }
 }

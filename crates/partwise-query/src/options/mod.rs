@@ -93,7 +93,10 @@ pub struct OrderArgs {
     /// Order the rows of each part by these; `desc` after one reverses it
     #[arg(long, value_name = "EXPRS", allow_hyphen_values = true, help_heading = JOB)]
     pub order_by: Vec<String>,
-    /// Keep only the first N rows of each part
+    /// Order by these first; --top then counts within each value, which is also the window of sort --select
+    #[arg(long, value_name = "EXPRS", allow_hyphen_values = true, help_heading = JOB)]
+    pub per: Vec<String>,
+    /// Keep only the first N rows of each part, or of each value of --per
     #[arg(long, value_name = "N", help_heading = JOB)]
     pub top: Option<NonZeroU64>,
     /// With --parts: cut balanced ranges, so that the files in order are one sorted whole

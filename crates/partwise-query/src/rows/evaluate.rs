@@ -12,7 +12,7 @@ use super::level::Level;
 use super::record::Records;
 use super::walk::{Batch, Take, Tuples, Walk, without_line_end};
 use super::{RowSource, Rows};
-use crate::program::{Frame, Program};
+use crate::program::{Frame, Program, note_lost_quotient};
 use crate::value::{Cell, Heap};
 
 /// One thread's state.
@@ -89,6 +89,7 @@ impl Evaluator<'_> {
         self.run(block, &mut |batch| take(batch, out))?;
         if self.is_whole {
             self.count_into(&mut out.counters);
+            note_lost_quotient(&mut self.walk.heap, &mut out.counters);
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ mod walk;
 
 use std::sync::atomic::AtomicBool;
 
-use partwise_base::counters::Counters;
+use partwise_base::counters::{Counters, Matching};
 use partwise_base::{Error, Watch};
 use partwise_format::input::ReadOptions;
 
@@ -28,8 +28,8 @@ use self::scope::Carried;
 pub use self::scope::RowScope;
 pub use self::walk::Batch;
 use crate::lookup::Lookup;
-use crate::program::Program;
-use crate::value::Kind;
+use crate::program::{Frame, Program};
+use crate::value::{Heap, Kind};
 
 pub struct Rows {
     pub columns: Columns,
@@ -53,6 +53,22 @@ impl Rows {
     /// Adds to an error where the job names what it is about.
     pub fn explain(&self, error: Error) -> Error {
         self.columns.explain(error)
+    }
+
+    /// Counts the misses of the lookups that only a later `program`, which has just run in `frame`, has. `position`
+    /// orders its rows.
+    pub fn count_later_lookups(
+        &self,
+        (program, frame): (&Program, &Frame),
+        heap: &Heap,
+        position: impl Fn(usize) -> u64,
+        counters: &mut Counters,
+    ) {
+        for lookup in self.lookups.iter().filter(|lookup| lookup.is_in(program) && !lookup.is_in(&self.program)) {
+            let mut matching = Matching::default();
+            lookup.count(frame, heap, &position, &mut matching);
+            counters.joins.entry(lookup.label.clone()).or_default().add(&matching);
+        }
     }
 
     /// Says how each join and lookup fared.

@@ -140,6 +140,11 @@ impl RowScope {
         }
     }
 
+    /// The input's column of this name, even if a `--let` hides it.
+    pub fn hidden_column(&mut self, name: &str, span: &Span, builder: &mut Builder) -> Result<Typed> {
+        self.columns.bind(Column::Named(name.into()), span, builder)
+    }
+
     pub fn carry(&mut self, carried: Carried, of: Type, span: &Span, builder: &mut Builder) -> Typed {
         let index = self.carried.iter().position(|other| *other == carried).unwrap_or(self.carried.len());
         if index == self.carried.len() {

@@ -4,8 +4,10 @@ mod copy;
 mod select;
 mod stage;
 
+use std::sync::OnceLock;
+
 use partwise_base::{Error, Remedy, Result};
-use partwise_engine::Flow;
+use partwise_engine::{Flow, Parts};
 use partwise_store::output::{JobEntry, Meaning};
 
 use self::copy::CopiedOutput;
@@ -21,6 +23,7 @@ use crate::route::Route;
 use crate::rows::{RowBinder, RowSource, in_words};
 use crate::step::{StepColumns, StepPlace};
 use crate::syntax::{Span, parse_items};
+use crate::window::{WindowCalls, WindowScope, Windows};
 
 /// What the three commands differ in.
 struct Command<'a> {
@@ -52,7 +55,7 @@ pub fn add_split(args: &SplitArgs, place: &StepPlace, assembly: &mut Assembly) -
 
 pub fn add_sort(args: &SortArgs, place: &StepPlace, assembly: &mut Assembly) -> Result<StepColumns> {
     let SortArgs { order: ordering, select, layout, common } = args;
-    if ordering.order_by.is_empty() {
+    if ordering.order_by.is_empty() && ordering.per.is_empty() {
         return Err(Error::usage("sort needs --order-by, such as --order-by 'site, number(kwh) desc'"));
     }
     if select.is_empty() && (layout.format.is_some() || layout.line.is_some()) {
@@ -61,7 +64,8 @@ pub fn add_sort(args: &SortArgs, place: &StepPlace, assembly: &mut Assembly) -> 
     }
     let mut binder = place.binder(common)?;
     binder.builder.meaning.order_by = in_words("--order-by", &ordering.order_by)?;
-    let order = Order::new(&ordering.order_by, |expr| binder.bind_key(expr))?;
+    binder.builder.meaning.per = in_words("--per", &ordering.per)?;
+    let order = Order::new(ordering, |expr| binder.bind_key(expr))?;
     let route = Route::new(&mut binder, &[], ordering.ranges || common.parts.is_some() && common.route.is_none())?;
     let (top, select) = (ordering.top.map(u64::from), Some(&select[..]).filter(|select| !select.is_empty()));
     Command { name: "sort", binder, route, order, keys: Vec::new(), top, select, layout }.add(place, assembly)
@@ -97,20 +101,33 @@ impl<'a> Command<'a> {
         let (common, mut entry) = (binder.args, route.job_entry(name));
         // Rows between steps are values, so there are no bytes to copy.
         let can_copy = place.is_last && matches!(place.source, RowSource::Files(_));
-        let (writing, values, columns) = if select.is_none() && can_copy {
+        let mut calls = (name == "sort").then(WindowCalls::default);
+        let (writing, mut values, columns) = if select.is_none() && can_copy {
             (Writing::Copied(CopiedOutput::new(common, &route)?), vec![binder.bind_whole_row()?], Vec::new())
         } else {
-            let columns = bind_select(select.unwrap_or_default(), &mut binder)?;
+            let columns = bind_select(select.unwrap_or_default(), &mut binder, calls.as_mut())?;
             entry.columns = Some(select::describe(select.unwrap_or_default(), &columns)?);
             let stem = if name == "map" { "part-m-" } else { "part-r-" };
             let options = OutputOptions { common, format: layout.format, line: layout.line.as_deref(), stem };
-            let mut scope = SelectScope { columns: &columns, row: &mut binder.scope };
+            let mut scope = SelectScope { columns: &columns, row: WindowScope::new(&mut binder.scope, calls.as_mut()) };
             let output = place.output(options, &route, &columns, |expr| bind(expr, &mut scope, &mut binder.builder))?;
             let values = output.values().to_vec();
             (Writing::Computed(output), values, columns)
         };
 
-        let plan = route.plan(if order.terms.is_empty() { Flow::Copy } else { Flow::Reduce }, top)?;
+        let flow = if order.terms.is_empty() { Flow::Copy } else { Flow::Reduce };
+        let mut plan = route.plan_per(flow, top, order.per > 0)?;
+        let mut windows = None;
+        if let Some(calls) = calls.filter(|calls| !calls.calls.is_empty()) {
+            if order.per == 0 && matches!(route.parts, Parts::Ranges(2..)) {
+                let error = Error::usage("a range cannot be a window, since its cuts are arbitrary");
+                return Err(error.advising(Remedy::option("to say what a window is", "per")));
+            }
+            // Windows see the rows before they are cut.
+            let planned = Windows::new(calls, &values, order.results(), plan.top.take(), &binder.builder)?;
+            values.clone_from(&planned.sent);
+            windows = Some(planned);
+        }
         let numbers = binder.builder.numbers;
         let bound = binder.finish(route.results.iter().chain(order.results()).chain(&keys).chain(&values))?;
         let entry = JobEntry { meaning: Meaning { top, ..bound.meaning.clone() }, ..entry };
@@ -126,6 +143,8 @@ impl<'a> Command<'a> {
             width,
             numbers,
             writing,
+            windows,
+            settings: OnceLock::new(),
             entry,
         }));
         Ok(StepColumns::new(&columns, naming))

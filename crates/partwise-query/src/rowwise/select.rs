@@ -3,19 +3,24 @@
 use partwise_base::Result;
 use partwise_format::input::same_name;
 
-use crate::bind::Scope;
+use crate::bind::{Scope, bind};
 use crate::builder::{Builder, Typed};
-use crate::rows::{RowBinder, RowScope, in_words};
+use crate::rows::{RowBinder, in_words};
 use crate::syntax::{Expr, Form, Item, Span, parse_select};
+use crate::window::{WindowCalls, WindowScope};
 
 /// Each column's name and value. With nothing `typed`, they are the input's.
-pub fn bind_select(typed: &[String], binder: &mut RowBinder) -> Result<Vec<(String, Typed)>> {
+pub fn bind_select(
+    typed: &[String],
+    binder: &mut RowBinder,
+    windows: Option<&mut WindowCalls>,
+) -> Result<Vec<(String, Typed)>> {
     let text = if typed.is_empty() { "*".into() } else { typed.join(", ") };
     let items = parse_select(&Span::new("--select", &text))?;
     // Stars come last, since what the others name says whether there is a header.
-    let mut bound = Vec::new();
+    let (mut bound, mut scope) = (Vec::new(), WindowScope::new(&mut binder.scope, windows));
     for item in &items {
-        bound.push(if is_star(item) { None } else { Some(binder.bind(&item.expr)?) });
+        bound.push(if is_star(item) { None } else { Some(bind(&item.expr, &mut scope, &mut binder.builder)?) });
     }
     let mut columns = Vec::<(String, Typed)>::new();
     for (item, typed) in items.iter().zip(bound) {
@@ -53,7 +58,7 @@ pub fn describe(typed: &[String], columns: &[(String, Typed)]) -> Result<String>
 /// The scope of `--line`: the output's names, and behind them the row's.
 pub struct SelectScope<'a> {
     pub columns: &'a [(String, Typed)],
-    pub row: &'a mut RowScope,
+    pub row: WindowScope<'a>,
 }
 
 impl Scope for SelectScope<'_> {

@@ -1,9 +1,12 @@
-//! The stage of `map`, `split` and `sort`. Each row is finished in the map, and then only routed or sorted.
+//! The stage of `map`, `split` and `sort`. Each row is finished in the map, and then only routed or sorted,
+//! unless it needs its window.
+
+use std::sync::OnceLock;
 
 use partwise_base::counters::Counters;
 use partwise_base::{Error, Result, Watch};
 use partwise_engine::key::Keys;
-use partwise_engine::{Collector, CopyRows, Mapper, Plan, Reducer, Shape, Side, Stage};
+use partwise_engine::{Collector, CopyRows, Mapper, Pair, Plan, Reducer, Settings, Shape, Side, Stage};
 use partwise_format::input::{Block, Layout, Reader, Source};
 use partwise_store::output::JobEntry;
 
@@ -13,7 +16,8 @@ use crate::order::Order;
 use crate::route::Route;
 use crate::rows::{Batch, Evaluator};
 use crate::step::StepOutput;
-use crate::value::{Kind, NumberStyle, key};
+use crate::value::{Kind, NumberStyle, encode, key};
+use crate::window::{TopRows, WindowReducer, Windows};
 
 pub struct RowStage {
     pub plan: Plan,
@@ -26,6 +30,10 @@ pub struct RowStage {
     pub width: usize,
     pub numbers: NumberStyle,
     pub writing: Writing,
+    /// With these, the values are what the windows need, and the reduce finishes the rows.
+    pub windows: Option<Windows>,
+    /// Known once it is prepared.
+    pub settings: OnceLock<Settings>,
     pub entry: JobEntry,
 }
 
@@ -43,6 +51,7 @@ impl Stage for RowStage {
     }
 
     fn prepare(&self, side: &Side) -> Result {
+        self.settings.get_or_init(|| side.settings().clone());
         self.reading.prepare(side)
     }
 
@@ -52,7 +61,13 @@ impl Stage for RowStage {
     }
 
     fn reducer(&self) -> Box<dyn Reducer + '_> {
-        Box::new(CopyRows { top: self.plan.top })
+        match (&self.windows, &self.writing, self.plan.top) {
+            (Some(windows), Writing::Computed(output), _) => {
+                Box::new(WindowReducer::new(windows, output, self.settings.get().expect("a stage is prepared first")))
+            }
+            (_, _, Some(top)) if self.order.per > 0 => Box::new(TopRows(top)),
+            (_, _, top) => Box::new(CopyRows { top }),
+        }
     }
 
     fn shape(&self, first: Option<(&Source, &Layout)>) -> Result<Shape> {
@@ -77,6 +92,9 @@ impl Stage for RowStage {
     fn review(&self, counters: &Counters, watch: &Watch) {
         self.reading.rows.review(counters, watch);
         self.order.review(&counters.marks, watch);
+        if let Some(windows) = &self.windows {
+            windows.aggregates.review(counters, watch);
+        }
     }
 }
 
@@ -114,7 +132,14 @@ impl RowStage {
 
         let values: Vec<_> = (0..self.width).map(|at| frame.result(first_key + self.keys.len() + at)).collect();
         printed.clear();
-        if let Writing::Computed(output) = &self.writing {
+        if let Some(windows) = &self.windows {
+            for at in 0..rows.len() {
+                for (typed, column) in windows.sent.iter().zip(&values) {
+                    encode::put(typed.kind(), column[at], heap, &mut printed.bytes);
+                }
+                printed.end();
+            }
+        } else if let Writing::Computed(output) = &self.writing {
             for at in 0..rows.len() {
                 output.put(&values, at, heap, &mut printed.bytes).map_err(Error::failed)?;
                 printed.end();
@@ -130,13 +155,13 @@ impl RowStage {
             self.route.make_keys(route, &[], heap, keys);
             return out.copy_rows(keys, |at| (block.position(rows[at]), row(at)));
         }
-        let key = &mut keys.bytes;
+        let (key, has_groups) = (&mut keys.bytes, self.order.per > 0 || self.windows.is_some());
         for at in 0..rows.len() {
             key.clear();
             self.route.put(route.map(|column| column[at]), heap, key, scratch);
-            Order::put(&order, at, heap, key);
+            let group_len = self.order.put_per(&order, at, heap, key);
             key.extend_from_slice(&block.position(rows[at]).to_be_bytes());
-            out.push_row(key, row(at))?;
+            if has_groups { out.push(Pair { key, group_len, value: row(at) })? } else { out.push_row(key, row(at))? }
         }
         Ok(())
     }

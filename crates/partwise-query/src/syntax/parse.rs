@@ -107,6 +107,12 @@ impl Expr {
         holds(self) || self.args.iter().any(|arg| arg.any(holds))
     }
 
+    /// If this chain of operators starts with the whole chain `other`, how many of its operators that has.
+    pub fn starts_like(&self, other: &Self) -> Option<usize> {
+        let (Form::Chain(all), Form::Chain(first)) = (&self.form, &other.form) else { return None };
+        (all.starts_with(first) && self.args.iter().zip(&other.args).all(|(a, b)| a.is_like(b))).then_some(first.len())
+    }
+
     /// Whether the two are written alike, but for blanks, brackets and case.
     pub fn is_like(&self, other: &Self) -> bool {
         match (&self.form, &other.form) {

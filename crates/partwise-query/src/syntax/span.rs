@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use partwise_base::{Error, ErrorKind};
+use partwise_base::{Error, ErrorKind, Remedy};
 
 #[derive(Clone, Debug)]
 pub struct Span {
@@ -44,17 +44,23 @@ impl Span {
     /// Shows that an error is the fault of what was typed here.
     pub fn blame(&self, error: Error) -> Error {
         let mut blamed = self.mistake(error.message(|_| None));
-        blamed.remedies.clone_from(&error.remedies);
+        blamed.remedies.extend_from_slice(&error.remedies);
+        blamed.column.clone_from(&error.column);
         blamed
     }
 
-    /// The problem's first line, a caret under this stretch, and then its other lines.
+    /// The problem's first line is the cause, and each further one a remedy. The excerpt has a caret under this stretch.
     pub fn point_out(&self, kind: ErrorKind, problem: impl Display) -> Error {
         let problem = problem.to_string();
-        let (title, advice) = problem.split_at(problem.find('\n').unwrap_or(problem.len()));
+        let mut lines = problem.lines();
         let snippet = Snippet::source(&*self.typed).path(self.option).line_numbering(self.typed.contains('\n'));
         let snippet = snippet.annotation(AnnotationKind::Primary.span(self.range.clone()));
-        let report = [Level::ERROR.no_name().primary_title(title).element(snippet)];
-        Error::new(kind, Renderer::plain().render(&report) + advice)
+        let report = [Level::ERROR.no_name().primary_title(lines.next().unwrap_or_default()).element(snippet)];
+        let rendered = Renderer::plain().render(&report);
+        let (cause, excerpt) = rendered.split_once('\n').unwrap_or((&rendered, ""));
+        let mut error = Error::new(kind, cause);
+        error.excerpt = Some(excerpt.into());
+        error.remedies = lines.map(|line| Remedy::other(line.trim_start())).collect();
+        error
     }
 }

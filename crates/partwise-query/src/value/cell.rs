@@ -386,6 +386,13 @@ impl Heap {
         }
     }
 
+    /// Says which step made the faults among `cells`.
+    pub fn blame(&mut self, cells: &[Cell], step: usize) {
+        for cell in cells.iter().filter(|cell| cell.is_fault()) {
+            self.faults[(cell.0 >> 1) as usize - 1].step = step;
+        }
+    }
+
     /// Of two values.
     #[inline(always)]
     pub fn compare(&self, kind: Kind, a: Cell, b: Cell) -> Ordering {

@@ -26,7 +26,7 @@ pub enum Rounding {
 /// The places that a quotient is rounded to.
 pub const QUOTIENT_PLACES: u8 = 12;
 
-fn power_of_ten(exponent: u8) -> I256 {
+pub fn power_of_ten(exponent: u8) -> I256 {
     static POWERS: LazyLock<[I256; 77]> = LazyLock::new(|| std::array::from_fn(|at| I256::new(10).pow(at as u32)));
     POWERS[usize::from(exponent)]
 }

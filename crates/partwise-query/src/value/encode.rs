@@ -16,7 +16,7 @@
 use ethnum::I256;
 use partwise_engine::key::append;
 
-use super::{Cell, Decimal, Heap, Kind, Time};
+use super::{Cell, Decimal, Heap, Kind, Time, Value};
 
 const WIDE: u8 = 0b11;
 const NO_OFFSET: i32 = i32::MIN;
@@ -27,7 +27,7 @@ pub fn put(kind: Kind, cell: Cell, heap: &Heap, out: &mut Vec<u8>) {
     match kind {
         _ if !cell.is_value() => out.push(0),
         Kind::Text => put_text(cell, &heap.bytes, out),
-        _ if !cell.is_short() => put_wide(kind, cell, heap, out),
+        _ if !cell.is_short() => put_value(kind, &heap.value(kind, cell), out),
         Kind::Time | Kind::Date => out.extend_from_slice(&cell.0.to_le_bytes()),
         _ => {
             out.push(cell.0 as u8);
@@ -43,25 +43,28 @@ pub fn put_text(cell: Cell, bytes: &[u8], out: &mut Vec<u8>) {
     append(out, &bytes[cell.range()]);
 }
 
-fn put_wide(kind: Kind, cell: Cell, heap: &Heap, out: &mut Vec<u8>) {
-    match kind {
-        Kind::Float => {
+/// As [`put`], for a value that is in no heap.
+pub fn put_value(kind: Kind, value: &Value, out: &mut Vec<u8>) {
+    match value {
+        Value::Short(cell) => put(kind, *cell, &Heap::default(), out),
+        Value::Text(text) => put_text(Cell::text(0..text.len()), text, out),
+        Value::Number(number) => put_wide_number(*number, out),
+        Value::Float(float) => {
             out.push(WIDE);
-            out.extend_from_slice(&heap.float(cell).to_le_bytes());
+            out.extend_from_slice(&float.to_le_bytes());
         }
-        Kind::Time | Kind::Date => {
-            let Time { wall, nanos, offset } = heap.time(cell);
+        Value::Time(Time { wall, nanos, offset }) => {
             out.push(WIDE);
             out.extend_from_slice(&wall.to_le_bytes());
             out.extend_from_slice(&nanos.to_le_bytes());
             out.extend_from_slice(&offset.unwrap_or(NO_OFFSET).to_le_bytes());
         }
-        _ => {
-            let Decimal { mantissa, scale } = heap.number(cell);
-            out.push(scale << 2 | WIDE);
-            out.extend_from_slice(&mantissa.to_le_bytes());
-        }
     }
+}
+
+pub fn put_wide_number(Decimal { mantissa, scale }: Decimal, out: &mut Vec<u8>) {
+    out.push(scale << 2 | WIDE);
+    out.extend_from_slice(&mantissa.to_le_bytes());
 }
 
 /// The value that starts `bytes`, which moves past it.

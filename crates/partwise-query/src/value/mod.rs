@@ -12,8 +12,8 @@ mod problem;
 mod time;
 
 pub use calendar::Unit;
-pub use cell::{Cell, Heap, HeapMark, Kind, Value};
-pub use decimal::{Decimal, QUOTIENT_PLACES, Rounding};
+pub use cell::{Cell, Fault, Heap, HeapMark, Kind, Value};
+pub use decimal::{Decimal, QUOTIENT_PLACES, Rounding, power_of_ten};
 pub use number::NumberStyle;
 pub use problem::{Advice, Problem};
 pub use time::{Time, TimeStyle};

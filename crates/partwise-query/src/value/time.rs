@@ -29,6 +29,7 @@ const NOT_YEAR_FIRST: Problem = Problem::new(
     "is not a time with its year first",
     &[PassWith("to say how it is written, such as with the day first", "date-format", "'%d/%m/%Y %H:%M'")],
 );
+const WORD: Problem = Problem::new("is not a time", &[Pass("if it stands for no value", "null")]);
 const BARE_NUMBER: Problem = Problem::new(
     "is a number, not a time",
     &[
@@ -171,6 +172,7 @@ impl TimeStyle {
             Err(TimeProblem::Impossible) => Err("is a date or a time of day that does not exist".into()),
             Err(_) if !self.formats.is_empty() => Err("fits no --date-format, or is a date that does not exist".into()),
             Err(_) if text.splitn(2, |&byte| byte == b'.').flatten().all(u8::is_ascii_digit) => Err(BARE_NUMBER),
+            Err(_) if text.iter().filter(|byte| byte.is_ascii_digit()).count() < 3 => Err(WORD),
             Err(_) => Err(NOT_YEAR_FIRST),
         }
     }

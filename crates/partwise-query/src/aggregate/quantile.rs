@@ -1,0 +1,275 @@
+//! `median` and `quantile`. A group's state is all its values, in no order, so nothing is ever sorted.
+//!
+//! The map side chains each group's values in small blocks. The reduce side spools the pieces that it is sent, and
+//! selects the two values around the wanted rank: at once if the group fits in memory, or else in a few passes.
+
+use ethnum::I256;
+use partwise_base::Result;
+use partwise_engine::cache;
+
+use super::plan::{AggregateCall, Arrival};
+use super::state::{Aggregate, Held, Place, Room};
+use crate::builder::{Type, Typed};
+use crate::spool::{Bookmark, Spool};
+use crate::value::encode::{self, take_array};
+use crate::value::{Cell, Decimal, Heap, Kind, QUOTIENT_PLACES, Rounding, power_of_ten};
+
+pub fn bind(call: &mut AggregateCall) -> Result<Typed> {
+    let (value, share) = (call.numeric_value()?, share(call)?);
+    let is_float = value.of == Type::Float;
+    call.using(&format!("quantile {share:?}"), (&value, Arrival::Combined), value.of, move |room: &Room| Quantile {
+        share,
+        is_float,
+        blocks: Vec::new(),
+        wide: Heap::default(),
+        spool: Spool::new(room.bytes / 2, &room.temp_dir),
+        spooled: Held::default(),
+        room: room.bytes / 2,
+    })
+}
+
+fn share(AggregateCall { call, .. }: &mut AggregateCall) -> Result<Decimal> {
+    let Some(arg) = call.args.get(1) else { return Ok(Decimal::new(5, 1)) };
+    let (typed, mut heap) = (call.builder.convert(arg, Type::Number)?, Heap::default());
+    let cell = call.builder.as_constant(&typed).map(|share| heap.put(share)).filter(|cell| cell.is_value());
+    match cell.map(|cell| heap.number(cell).trimmed()) {
+        Some(share) if share.scale <= 18 && share.mantissa >= 0 && share.mantissa <= power_of_ten(share.scale) => {
+            Ok(share)
+        }
+        _ => Err(arg.span.mistake("the share is a fixed number from 0 to 1, such as 0.95")),
+    }
+}
+
+struct Quantile {
+    share: Decimal,
+    is_float: bool,
+    /// On the map side. A block is the index of the last value in the group's block before it, or 0, and then values:
+    /// a float's bits, or a number's cell. A slot is the index of its group's last value.
+    blocks: Vec<u64>,
+    /// What those cells point into.
+    wide: Heap,
+    /// On the reduce side.
+    spool: Spool,
+    spooled: Held<Spooled>,
+    /// The bytes that a selection may take.
+    room: usize,
+}
+
+/// A group's values in the spool.
+#[derive(Clone, Copy, Default)]
+struct Spooled {
+    start: Bookmark,
+    count: u64,
+    /// The longest.
+    scale: u8,
+    has_wide: bool,
+}
+
+/// One cache line.
+const BLOCK: usize = 8;
+/// The most values in one pair.
+const PIECE: u16 = 1024;
+
+impl Aggregate for Quantile {
+    #[inline(always)]
+    fn add(&mut self, slot: &mut Cell, value: Cell, _: Place, heap: &mut Heap) -> Result {
+        let word = match value.index() {
+            None => value.0,
+            Some(_) if self.is_float => heap.float(value).to_bits(),
+            Some(_) => self.wide.put_unchecked(heap.number(value)).0,
+        };
+        let last = slot.index().unwrap_or(0);
+        let mut next = last + 1;
+        if last == 0 || next.is_multiple_of(BLOCK) {
+            next = self.blocks.len() + 1;
+            cache::reserve(&mut self.blocks, next + BLOCK);
+            self.blocks.extend_from_slice(&[last as u64; BLOCK]);
+        }
+        self.blocks[next] = word;
+        *slot = Cell::at_index(next);
+        Ok(())
+    }
+
+    /// Encoded numbers or the bits of floats; then their count (2 bytes), their longest scale, and whether any is wide.
+    fn write(&mut self, slot: &mut Cell, out: &mut Vec<u8>) -> bool {
+        let (mut at, mut count, mut scale, mut has_wide) = (slot.index().unwrap_or(0), 0, 0, false);
+        while at != 0 && count < PIECE {
+            let (start, earlier) = (at / BLOCK * BLOCK, self.blocks[at / BLOCK * BLOCK] as usize);
+            cache::prefetch(&self.blocks, earlier);
+            for &word in &self.blocks[start + 1..=at] {
+                if self.is_float {
+                    out.extend_from_slice(&word.to_le_bytes());
+                } else {
+                    scale = scale.max(self.wide.number(Cell(word)).scale);
+                    has_wide |= !Cell(word).is_short();
+                    encode::put(Kind::Number, Cell(word), &self.wide, out);
+                }
+            }
+            (at, count) = (earlier, count + (at - start) as u16);
+        }
+        out.extend_from_slice(&count.to_le_bytes());
+        out.extend_from_slice(&[scale, has_wide.into()]);
+        *slot = Cell::at_index(at);
+        at != 0
+    }
+
+    fn merge(&mut self, slot: &mut Cell, written: &[u8], _: &mut Heap) -> Result {
+        let (values, &[low, high, scale, has_wide]) = written.split_last_chunk().unwrap_or((&[], &[0; 4]));
+        let group = self.spooled.get_or(slot, || Spooled { start: self.spool.end(), ..Spooled::default() });
+        group.count += u64::from(u16::from_le_bytes([low, high]));
+        group.scale = group.scale.max(scale);
+        group.has_wide |= has_wide != 0;
+        self.spool.push(|out| out.extend_from_slice(values))
+    }
+
+    fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {
+        let group = *self.spooled.get(slot);
+        let (rank, fraction) =
+            Decimal { mantissa: self.share.mantissa * I256::from(group.count - 1), ..self.share }.split();
+        let (rank, is_between) = (rank as u64, fraction != 0);
+        if self.is_float {
+            // With this change, and it is its own inverse, floats' bits compare as integers.
+            let ordered = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
+            let pair =
+                self.neighbours(group, rank, is_between, |bytes| ordered(i64::from_le_bytes(take_array(bytes))))?;
+            let [low, high] = pair.map(|bits| f64::from_bits(ordered(bits) as u64));
+            let fraction = fraction as f64 / 10f64.powi(self.share.scale.into());
+            return Ok(heap.put_float((low * (1.0 - fraction) + high * fraction).clamp(low, high)));
+        }
+        let mut passing = Heap::default();
+        let [low, high] = if group.has_wide || group.scale > 18 {
+            self.neighbours(group, rank, is_between, |bytes| {
+                passing.reset(0);
+                let cell = encode::take(Kind::Number, bytes, &mut passing);
+                let number = passing.number(cell);
+                number.mantissa.wrapping_mul(power_of_ten(group.scale - number.scale))
+            })?
+        } else {
+            let pair = self.neighbours(group, rank, is_between, |bytes| {
+                let cell = encode::take(Kind::Number, bytes, &mut passing);
+                i128::from(cell.mantissa()) * i128::from(10i64.pow((group.scale - cell.scale()).into()))
+            })?;
+            pair.map(I256::from)
+        };
+        let step = (high - low).checked_mul(fraction.into());
+        let step = step.map(|mantissa| Decimal { mantissa, scale: group.scale + self.share.scale });
+        let exact = step.and_then(|step| step.plus(Decimal { mantissa: low, scale: group.scale }));
+        let rounded = exact.map(|exact| exact.rounded(QUOTIENT_PLACES.into(), Rounding::HalfAwayFromZero).trimmed());
+        heap.has_lost_quotient |=
+            exact.zip(rounded).is_some_and(|(exact, rounded)| exact.mantissa != 0 && rounded.mantissa == 0);
+        Ok(heap.put_number(rounded))
+    }
+
+    fn memory(&self) -> usize {
+        size_of_val(&self.blocks[..]) + size_of_val(&self.wide.numbers[..])
+    }
+}
+
+impl Quantile {
+    /// The value with this rank from 0; and the next if `is_between`, or else the same again.
+    fn neighbours<T: Copy + Ord>(
+        &self,
+        group: Spooled,
+        rank: u64,
+        is_between: bool,
+        mut read: impl FnMut(&mut &[u8]) -> T,
+    ) -> Result<[T; 2]> {
+        let most = (self.room / size_of::<T>()).max(1024);
+        let mut scan = |visit: &mut dyn FnMut(&[T])| {
+            let (mut replay, mut left) = (self.spool.replay(group.start)?, group.count);
+            let mut batch = Vec::with_capacity(left.min(PIECE.into()) as usize);
+            while left > 0 {
+                batch.clear();
+                for _ in 0..left.min(PIECE.into()) {
+                    batch.push(replay.next(&mut read)?);
+                }
+                left -= batch.len() as u64;
+                visit(&batch);
+            }
+            Ok(())
+        };
+        match select(&mut scan, rank, group.count, most)? {
+            (value, _) if !is_between => Ok([value; 2]),
+            (value, Some(next)) => Ok([value, next]),
+            (value, None) => Ok([value, select(&mut scan, rank + 1, group.count, most)?.0]),
+        }
+    }
+}
+
+/// The value with this rank among the `count` that `scan` visits, and the next if that came to light too. It holds at
+/// most `most` values. While there are more candidates, it cuts them into ranges by a sample, and keeps one range.
+fn select<T: Copy + Ord>(
+    scan: &mut impl FnMut(&mut dyn FnMut(&[T])) -> Result,
+    mut rank: u64,
+    mut count: u64,
+    most: usize,
+) -> Result<(T, Option<T>)> {
+    const RANGES: usize = 64;
+    // The candidates lie strictly between these.
+    let (mut low, mut high) = (None, None);
+    loop {
+        let is_candidate =
+            move |value: &&T| low.is_none_or(|low| low < **value) && high.is_none_or(|high| **value < high);
+        let stride = count.div_ceil(most as u64);
+        let (mut sample, mut to_skip) = (Vec::with_capacity(count.div_ceil(stride) as usize), 0);
+        scan(&mut |values| {
+            for &value in values.iter().filter(is_candidate) {
+                if to_skip == 0 {
+                    sample.push(value);
+                    to_skip = stride;
+                }
+                to_skip -= 1;
+            }
+        })?;
+        if stride == 1 {
+            let (_, value, above) = sample.select_nth_unstable(rank as usize);
+            return Ok((*value, above.iter().min().copied()));
+        }
+        sample.sort_unstable();
+        let mut cuts: Vec<_> = sample.iter().copied().step_by(sample.len().div_ceil(RANGES)).collect();
+        cuts.dedup();
+        // Those below the first cut, those equal to it, those below the second, and so on.
+        let mut counts = vec![0; 2 * cuts.len() + 1];
+        scan(&mut |values| {
+            for value in values.iter().filter(is_candidate) {
+                counts[cuts.binary_search(value).map_or_else(|above| 2 * above, |equal| 2 * equal + 1)] += 1;
+            }
+        })?;
+        let mut at = 0;
+        while rank >= counts[at] {
+            rank -= counts[at];
+            at += 1;
+        }
+        if at % 2 == 1 {
+            return Ok((cuts[at / 2], (rank + 1 < counts[at]).then_some(cuts[at / 2])));
+        }
+        (low, high) = (cuts[..at / 2].last().copied().or(low), cuts.get(at / 2).copied().or(high));
+        count = counts[at];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(300) })]
+
+        #[test]
+        fn selecting_agrees_with_sorting(
+            values in prop::collection::vec(prop_oneof![0..3, 0..1000], 1..300),
+            rank: prop::sample::Index,
+            most in 1..400usize,
+        ) {
+            let (rank, mut sorted) = (rank.index(values.len()), values.clone());
+            sorted.sort();
+            let mut scan = |visit: &mut dyn FnMut(&[i32])| {
+                values.chunks(7).for_each(visit);
+                Ok(())
+            };
+            let (value, next) = super::select(&mut scan, rank as u64, values.len() as u64, most).unwrap();
+            prop_assert_eq!(value, sorted[rank]);
+            prop_assert!(next.is_none() || next.as_ref() == sorted.get(rank + 1));
+        }
+    }
+}
