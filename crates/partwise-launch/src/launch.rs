@@ -2,8 +2,8 @@
 
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Once};
 use std::time::Instant;
 
 use partwise_base::{Error, Result, Watch};
@@ -30,6 +30,7 @@ pub fn launch_rewording(
     bad: &BadRowArgs,
     reword: fn(Error) -> Error,
 ) -> Result {
+    hide_caught_panics();
     let is_on_yarn = run.on == Some(BackEnd::Yarn);
     if let Some(bundle) = task_folder().filter(|_| is_on_yarn) {
         let result = run_task(job, &bundle, &|container| task_settings(&container, run, bad));
@@ -59,6 +60,20 @@ pub fn launch_rewording(
         show_report(&report, output.map(Path::to_string_lossy).as_deref(), started.elapsed(), run.quiet);
         Ok(report)
     })
+}
+
+/// A damaged Parquet or xlsx file can make its library panic. That becomes an error which names the file, so the
+/// panic's own text would only confuse.
+pub fn hide_caught_panics() {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let show = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !partwise_format::table::catches_panic() {
+                show(panic);
+            }
+        }));
+    });
 }
 
 /// The container's cores and memory stand in for the machine's. The client's own places mean nothing in a task.

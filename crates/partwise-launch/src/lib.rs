@@ -8,7 +8,7 @@ mod report_file;
 mod summary;
 mod supervise;
 
-pub use launch::{launch, launch_rewording};
+pub use launch::{hide_caught_panics, launch, launch_rewording};
 pub use machine::default_settings;
 pub use options::{BackEnd, BadRowArgs, RunArgs};
 pub use partwise_engine::parse_size;

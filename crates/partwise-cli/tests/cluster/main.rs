@@ -15,7 +15,9 @@ use libtest_mimic::{Arguments, Trial};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::scene::{Scene, application_report, assert_says, contents, example, names, run};
-use crate::stages::{a_chain_of_two_inputs_on_the_library, ordered_groups_with_the_same_warning};
+use crate::stages::{
+    a_chain_of_two_inputs_on_the_library, a_job_of_three_steps, a_shuffled_join, ordered_groups_with_the_same_warning,
+};
 
 const PARTWISE: &str = env!("CARGO_BIN_EXE_partwise");
 const CHARGING_JOB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/jobs/charging.toml");
@@ -48,6 +50,8 @@ fn main() -> ExitCode {
         a_ranged_sort,
         ordered_groups_with_the_same_warning,
         a_chain_of_two_inputs_on_the_library,
+        a_shuffled_join,
+        a_job_of_three_steps,
         quoted_line_breaks_and_rejects,
         a_terminal_gets_an_aligned_table_and_no_bar_over_it,
         killed_attempts_change_nothing,
