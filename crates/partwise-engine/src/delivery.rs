@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use partwise_base::counters::Counters;
 use partwise_base::{Error, Remedy, Result};
+use partwise_format::table::TableSpec;
 use partwise_store::Location;
 use partwise_store::output::{
     Commit, Encoder, FileEntry, Output, Part, PartFiles, REJECTS, RejectsFile, Replace, Sink, Staged, Target,
@@ -62,8 +63,12 @@ impl<'a> Delivery<'a> {
         let target = match &destination {
             Destination::Path(location) => {
                 let Shape { names, job, table, .. } = shape.clone();
-                let (replace, sync, convert) =
-                    (settings.replace, settings.sync, table.map(|table| Arc::new(table) as _));
+                let Settings { threads, memory, .. } = *settings;
+                let (replace, sync, convert) = (
+                    settings.replace,
+                    settings.sync,
+                    table.map(|table| Arc::new(TableSpec { threads, memory, ..table }) as _),
+                );
                 Some(Target { location: location.clone(), names, replace, sync, job, convert })
             }
             _ => None,

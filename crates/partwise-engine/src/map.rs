@@ -131,7 +131,8 @@ impl Workers<'_> {
         self.settings.watch.check()?;
         out.direct.take_if(|direct| !direct.begin_block(block.sequence));
         if supply.is_counted {
-            out.counters.read += (block.rows.len() + block.bad.len()) as u64 + block.skipped;
+            out.counters.read += (block.rows.len() + block.bad.len()) as u64 + block.skipped + block.filtered;
+            out.counters.filtered += block.filtered;
             out.counters.skipped += block.skipped;
         }
         if block.layout.has_keys() && !block.rows.is_empty() {

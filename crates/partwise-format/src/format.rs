@@ -18,6 +18,7 @@ const FORMATS: &[Format] = &[
     Format::CSV,
     Format(&crate::delimited::Tsv),
     Format(&crate::json::JsonLines),
+    Format(&crate::json::Json),
     #[cfg(feature = "parquet")]
     Format(&crate::parquet::Parquet),
     #[cfg(not(feature = "parquet"))]
@@ -63,6 +64,12 @@ pub trait FileFormat: Sync {
     fn write(&self, _spec: &TableSpec, _files: &[(Location, Location)], _watch: &Watch) -> Result {
         Ok(())
     }
+
+    /// Gives the files at the pairs' first places one schema, by writing some of them again at their second places.
+    /// Says which it wrote.
+    fn unify(&self, _spec: &TableSpec, _files: &[(Location, Location)], _watch: &Watch) -> Result<Vec<bool>> {
+        Ok(Vec::new())
+    }
 }
 
 /// How one row is spelled.
@@ -70,8 +77,10 @@ pub trait FileFormat: Sync {
 pub enum Syntax {
     /// Fields with this byte between them, in quotes where they must be.
     Delimited(u8),
-    /// One JSON object on one line.
-    Json,
+    /// One JSON object on one line. A file may hold them as an array.
+    Json { is_array: bool },
+    /// A record of [`crate::table::StagedValue`]s.
+    Values,
 }
 
 /// Where a file can be cut, so that threads and cluster tasks can share it.
@@ -115,7 +124,7 @@ impl Format {
 
     /// Whether each row names its own columns.
     pub fn has_keys(self) -> bool {
-        self.syntax() == Syntax::Json
+        matches!(self.syntax(), Syntax::Json { .. })
     }
 }
 

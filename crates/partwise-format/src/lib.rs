@@ -6,7 +6,7 @@
 mod delimited;
 mod format;
 pub mod input;
-mod json;
+pub mod json;
 #[cfg(feature = "parquet")]
 mod parquet;
 pub mod records;

@@ -11,10 +11,10 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use partwise_base::{Error, ErrorKind, Result, Watch};
-use partwise_format::Format;
-use partwise_format::input::{Block, Column, Contents, Header, Origin, Pace, ReadOptions, Reader, Source, Stream};
+use partwise_format::input::{Block, Column, Contents, Header, Origin, Pace, ReadOptions, Reader, Source};
 use partwise_format::table::ColumnType::{self, Bool, Number, Text, Time};
-use partwise_format::table::{self, Schema, TableSpec};
+use partwise_format::table::{self, Schema, StagedValue, TableSpec};
+use partwise_format::{Format, Syntax, records};
 use partwise_store::Location;
 use partwise_store::compress::Codec;
 
@@ -47,7 +47,7 @@ fn parquet_refuses_what_it_would_have_to_round() {
     assert_eq!(text(named("parquet"), &write(&spec, &format!("-{nines}\n")).unwrap()), format!("a\n-{nines}\n"));
     assert_fails(write(&spec, &format!("{nines}\n0.5\n")), "'a' needs 38 digits before the point and 1 after");
     assert_fails(write(&spec, "x\n"), "cannot hold 'x'");
-    assert_fails(write(&spec, "1,2\n"), "has 2 fields");
+    assert_fails(write(&spec, "1,2\n"), "damaged");
     assert_fails(write(&computed(named("parquet"), &[Time]), "9999-01-01T00:00:00.000000001\n"), "cannot hold");
 }
 
@@ -60,10 +60,10 @@ fn repeated_names_are_made_distinct() {
 
 #[test]
 fn a_large_part_has_several_row_groups() {
-    let rows: String = (0..9000).map(|row| format!("{row},{}\n", "x".repeat(4000))).collect();
+    let rows: String = (0..5000).map(|row| format!("{row},{}\n", "x".repeat(4000))).collect();
     let (spec, watch) = (computed(named("parquet"), &[Number, Text]), Watch::default());
     let file = write_parts(&spec, &[&rows], &watch).unwrap().remove(0);
-    assert!(watch.progress().1.abs_diff(rows.len() as u64) < 2000);
+    assert!(watch.progress().1.abs_diff(rows.len() as u64) < 500_000);
     assert!(text(named("parquet"), &file) == format!("a,b\n{rows}"));
     assert_eq!(SerializedFileReader::new(bytes::Bytes::from(file)).unwrap().num_row_groups(), 2);
 }
@@ -87,7 +87,7 @@ fn copied_parquet_keeps_its_types_and_values() {
         ("int64 a (TIMESTAMP(NANOS,false))", "2020-01-03T14:30:00.5\n"),
         ("int96 a", "9999-12-31T23:59:59.999999999\n"),
         ("fixed_len_byte_array(16) a (UUID)", "00112233-4455-6677-8899-aabbccddeeff\n"),
-        ("binary a", "text\n\"\\xff\\x5cx\"\n\"\"\n"),
+        ("binary a", "text\n\\xff\\x5cx\n\"\"\n"),
         ("int32 a (UNKNOWN)", "\n\n"),
     ] {
         let original = schema(named("parquet"), &parquet(&format!("required {column};"), |_| false));
@@ -117,7 +117,7 @@ fn parquet_schemas_differ_only_where_their_rows_do() {
 }
 
 #[test]
-fn a_nested_column_stops_only_the_jobs_that_need_it() {
+fn a_struct_is_spelled_as_json() {
     let file = parquet("required group point { required int32 x; required int32 y; } required int32 n;", |group| {
         [[1, 2], [3, 4], [5, 6]].iter().all(|values| {
             let mut column = group.next_column().unwrap().unwrap();
@@ -126,10 +126,66 @@ fn a_nested_column_stops_only_the_jobs_that_need_it() {
         })
     });
     assert_eq!(job("t.parquet", &file, Column::Named("n".into()), false).unwrap().0, ["5", "6"]);
-    assert_fails(job("t.parquet", &file, Column::Named("POINT".into()), false), "t.parquet: the column 'point' is a");
-    assert_fails(job("t.parquet", &file, Column::At(-2), false), "'point'");
-    assert_fails(job("t.parquet", &file, Column::Named("n".into()), true), "cannot write back");
-    assert_fails(copied(named("parquet"), schema(named("parquet"), &file)).check(), "'point'");
+    assert_eq!(job("t.parquet", &file, Column::At(-2), true).unwrap().0, [r#"{"x":1,"y":3}"#, r#"{"x":2,"y":4}"#]);
+}
+
+#[test]
+fn lists_and_maps_of_every_age_come_back() {
+    let list = |inner: &str| format!("optional group a (LIST) {{ {inner} }}");
+    for (column, values) in [
+        (list("repeated group list { optional double element; }"), &["[1.5,null,\"NaN\"]", "[]", ""][..]),
+        (list("repeated int32 array;"), &["[1,2]", "", "[]"]),
+        (list("repeated group array { required int32 x; }"), &[r#"[{"x":1},{"x":2}]"#]),
+        (list("repeated group array (LIST) { repeated int32 array; }"), &["[[1,2],[],[3]]"]),
+        ("repeated binary a (STRING);".into(), &[r#"["","\"\n"]"#, "[]"]),
+        (
+            "optional group a (MAP) { repeated group key_value { required int32 key; optional int32 value (DATE); } }"
+                .into(),
+            &[r#"{"1":"2020-01-03","2":null}"#, "{}", ""],
+        ),
+    ] {
+        let rows: String = values
+            .iter()
+            .map(|value| format!("\"{}\"\n", value.replace('"', "\"\"")).replace("\"\"\n", "\n"))
+            .collect();
+        let file =
+            write(&copied(named("parquet"), schema(named("parquet"), &parquet(&column, |_| false))), &rows).unwrap();
+        assert_eq!(job("t.parquet", &file, Column::At(0), false).unwrap().0, values, "{column}");
+    }
+}
+
+#[test]
+fn splits_share_out_the_row_groups_and_keep_their_lines() {
+    let schema = Arc::new(parse_message_type("message m { required int32 n; }").unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+    for first in [2, 4, 6, 8] {
+        let mut group = writer.next_row_group().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<Int32Type>().write_batch(&[first, first + 1], None, None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+    }
+    let file: Arc<[u8]> = writer.into_inner().unwrap().into();
+    let options = ReadOptions { columns: vec![Column::At(0)], takes_columns: true, ..ReadOptions::default() };
+    for step in [7, file.len() / 2, file.len()] {
+        let (mut found, mut most) = (Vec::new(), 0);
+        for start in (0..file.len() as u64).step_by(step) {
+            let source = Source {
+                split: Some(start..start + step as u64),
+                ..Source::new("t.parquet", Origin::Memory(file.clone()))
+            };
+            let reader = Reader::new(vec![source], options.clone(), Pace::in_order(1 << 30), Arc::default()).unwrap();
+            let (mut block, before) = (Block::default(), found.len());
+            while reader.next(&mut block) {
+                found.extend(
+                    block.rows.iter().map(|&row| (block.line(row), block.columns[0].words[row.index()] as u64)),
+                );
+            }
+            most = most.max(found.len() - before);
+        }
+        assert_eq!(found, (2..10).map(|n| (n, n)).collect::<Vec<_>>());
+        assert_eq!(most == 8, step == file.len());
+    }
 }
 
 #[test]
@@ -249,7 +305,7 @@ fn a_damaged_file_is_an_error_and_never_a_panic() {
 fn a_failing_store_is_not_called_damage() {
     for format in [named("parquet"), named("xlsx")] {
         let vanished = Source::new("t", Origin::Temporary { file: tempfile::tempfile().unwrap().into(), len: 1000 });
-        assert!(!open_source(format, &vanished).err().unwrap().to_string().contains("damaged"));
+        assert!(!open(format, vanished).err().unwrap().to_string().contains("damaged"));
     }
 }
 
@@ -288,28 +344,63 @@ fn write_parts(spec: &TableSpec, parts: &[&str], watch: &Watch) -> Result<Vec<Ve
     let folder = tempfile::tempdir().unwrap();
     let place = |name: String| Location::local(folder.path().join(name));
     let files: Vec<_> = (0..parts.len()).map(|part| (place(format!("{part}")), place(format!("{part}.t")))).collect();
-    files.iter().zip(parts).try_for_each(|((text, _), rows)| text.write_all(rows.as_bytes()))?;
+    files.iter().zip(parts).try_for_each(|((text, _), rows)| text.write_all(&staged(spec, rows)))?;
     table::write(spec, &files, watch)?;
     files.iter().map(|(_, table)| table.read_all()).collect()
+}
+
+/// Rows of CSV as a job would stage them, but with every value spelled.
+fn staged(spec: &TableSpec, rows: &str) -> Vec<u8> {
+    if spec.format.syntax() != Syntax::Values || !matches!(spec.schema, Schema::Computed(_)) {
+        return rows.into();
+    }
+    let (mut staged, mut row, mut field) = (Vec::new(), Vec::new(), String::new());
+    for c in rows.chars() {
+        if !matches!(c, ',' | '\n') || field.starts_with('"') && field.matches('"').count() % 2 == 1 {
+            field.push(c);
+            continue;
+        }
+        match field.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
+            Some(text) => StagedValue::Spelled(text.replace("\"\"", "\"").as_bytes()).put(&mut row),
+            None if field.is_empty() => StagedValue::Null.put(&mut row),
+            None => StagedValue::Spelled(field.as_bytes()).put(&mut row),
+        }
+        field.clear();
+        if c == '\n' {
+            records::put(&mut staged, |out| out.append(&mut row));
+        }
+    }
+    staged
 }
 
 fn named(format: &str) -> Format {
     format.parse().unwrap()
 }
 
-fn open(format: Format, file: &[u8]) -> Result<(Stream, Schema)> {
-    open_source(format, &Source::new("t", Origin::Memory(file.into())))
-}
-
-fn open_source(format: Format, source: &Source) -> Result<(Stream, Schema)> {
-    match format.open(source, &ReadOptions::default(), &Arc::default())? {
-        Contents::Converted { text, schema } => Ok((text, schema.unwrap())),
-        _ => panic!("it should be converted"),
+/// The file's header and rows as text, and its schema.
+fn open(format: Format, source: Source) -> Result<(String, Schema)> {
+    match format.open(&source, &ReadOptions::default(), &Arc::default())? {
+        Contents::Converted { text, schema } => {
+            Ok((io::read_to_string(text).map_err(|cause| Error::io("read", "it", cause))?, schema.unwrap()))
+        }
+        Contents::Sections { layout, sections } => {
+            let mut text = layout.header;
+            for mut section in sections {
+                let mut has_more = true;
+                while has_more {
+                    let mut block = Block::default();
+                    has_more = section.read(&mut block, Pace::in_order(1 << 30))?;
+                    text.extend(block.rows.iter().flat_map(|row| &block.bytes[row.span()]));
+                }
+            }
+            Ok((String::from_utf8(text).unwrap(), layout.schema.unwrap()))
+        }
+        Contents::Text => panic!("it should be binary"),
     }
 }
 
 fn read(format: Format, file: &[u8]) -> Result<String> {
-    io::read_to_string(open(format, file)?.0).map_err(|cause| Error::io("read", "it", cause))
+    Ok(open(format, Source::new("t", Origin::Memory(file.into())))?.0)
 }
 
 fn text(format: Format, file: &[u8]) -> String {
@@ -317,7 +408,7 @@ fn text(format: Format, file: &[u8]) -> String {
 }
 
 fn schema(format: Format, file: &[u8]) -> Schema {
-    open(format, file).unwrap().1
+    open(format, Source::new("t", Origin::Memory(file.into()))).unwrap().1
 }
 
 /// The values that a job finds in one column, and the notes that it gets.

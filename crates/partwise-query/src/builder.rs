@@ -110,7 +110,7 @@ impl Builder {
         let step = *self.known.entry(identity).or_insert(self.steps.len());
         if step == self.steps.len() {
             self.types.push(of);
-            self.steps.push(Step { op, span: span.clone() });
+            self.steps.push(Step { op, span: span.clone(), conversion: None });
         }
         Typed { step, of, span: span.clone() }
     }
@@ -229,7 +229,20 @@ impl Builder {
                 return Err(typed.span.mistake("this is not a time").advising(Remedy::other(advice)));
             }
         };
-        self.apply(&format!("as {:?}", to.kind()), &[typed], to, &typed.span, kernel)
+        let converted = self.apply(&format!("as {:?}", to.kind()), &[typed], to, &typed.span, kernel)?;
+        if let (Some((field, Kind::Text)), Kind::Number | Kind::Float | Kind::Time) = (self.as_field(typed), to.kind())
+        {
+            self.steps[converted.step].conversion = Some((field, to.kind()));
+        }
+        Ok(converted)
+    }
+
+    /// The index of the field that it is, and the kind that the field is read as.
+    pub fn as_field(&self, typed: &Typed) -> Option<(usize, Kind)> {
+        match &self.steps[typed.step] {
+            Step { op: Op::Input(Input::Field(field)), .. } => Some((*field, typed.kind())),
+            step => step.conversion,
+        }
     }
 
     pub fn convert_all(&mut self, all: &[Typed], to: Type) -> Result<Vec<Typed>> {

@@ -4,7 +4,8 @@
 //! a batch of rows at a time (`rows`), and a command's stage turns the results into the engine's pairs.
 //!
 //! A module imports only those to its left: `options, value, syntax < kernel < program < index < lookup < builder <
-//! functions, order, spool < aggregate < bind < rows < join, route < output < step < window < rowwise, group < steps`.
+//! functions, order, spool < aggregate < bind < rows < partition < join, route < output < step < window <
+//! rowwise, group < steps`.
 
 mod aggregate;
 mod bind;
@@ -19,6 +20,7 @@ mod options;
 mod order;
 mod output;
 mod padding;
+mod partition;
 mod peek;
 mod program;
 mod route;

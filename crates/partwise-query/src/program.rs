@@ -6,7 +6,7 @@ use partwise_engine::BATCH;
 
 use crate::kernel::{Args, Kernel};
 use crate::syntax::Span;
-use crate::value::{Cell, Fault, Heap, Value};
+use crate::value::{Cell, Fault, Heap, Kind, Value};
 
 /// A column that the program's owner fills.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +37,8 @@ pub enum Op {
 pub struct Step {
     pub op: Op,
     pub span: Span,
+    /// Set if it only reads the [`Input::Field`] with this index as a number, a float or a time.
+    pub conversion: Option<(usize, Kind)>,
 }
 
 pub struct Program {
@@ -51,6 +53,8 @@ pub struct Frame<'a> {
     program: &'a Program,
     columns: Vec<Vec<Cell>>,
     len: usize,
+    /// The steps that need not be filled or run for this batch. It is empty unless the batch has typed columns.
+    is_settled: Vec<bool>,
 }
 
 impl Program {
@@ -100,21 +104,38 @@ impl Program {
     }
 
     pub fn frame(&self) -> Frame<'_> {
-        Frame { program: self, columns: vec![Vec::new(); self.steps.len()], len: 0 }
+        Frame { program: self, columns: vec![Vec::new(); self.steps.len()], len: 0, is_settled: Vec::new() }
     }
 }
 
 impl Frame<'_> {
+    /// Before [`Self::load`], lets `fill` give fields as the kind that steps would read them as. It says whether it did.
+    pub fn load_typed(&mut self, len: usize, mut fill: impl FnMut(usize, Kind, &mut [Cell]) -> bool) {
+        let Program { steps, results, .. } = self.program;
+        let is_field = |step: usize| matches!(steps[step].op, Op::Input(Input::Field(_)));
+        self.is_settled.clear();
+        self.is_settled.extend((0..steps.len()).map(|step| is_field(step) && !results.contains(&step)));
+        for (at, (step, column)) in steps.iter().zip(&mut self.columns).enumerate() {
+            if let Some((field, kind)) = step.conversion {
+                column.resize(column.len().max(len), Cell::NULL);
+                self.is_settled[at] = fill(field, kind, &mut column[..len]);
+            }
+            if let (Op::Apply(_, args), false) = (&step.op, self.is_settled[at]) {
+                args.iter().filter(|&&arg| is_field(arg)).for_each(|&arg| self.is_settled[arg] = false);
+            }
+        }
+    }
+
     /// Lets `fill` set each input's column to `len` cells, at most [`BATCH`].
     pub fn load(&mut self, len: usize, mut fill: impl FnMut(Input, &mut [Cell])) {
         debug_assert!(len <= BATCH);
         self.len = len;
-        for (step, column) in self.program.steps.iter().zip(&mut self.columns) {
+        for (at, (step, column)) in self.program.steps.iter().zip(&mut self.columns).enumerate() {
             if column.len() < len {
                 column.resize(len, column.first().copied().unwrap_or_default());
             }
-            if let Op::Input(input) = step.op {
-                fill(input, &mut column[..len]);
+            if let (Op::Input(input), None | Some(false)) = (&step.op, self.is_settled.get(at)) {
+                fill(*input, &mut column[..len]);
             }
         }
     }
@@ -131,6 +152,7 @@ impl Frame<'_> {
                         column.fill(cell);
                     }
                 }
+                Op::Apply(..) if self.is_settled.get(at) == Some(&true) => {}
                 Op::Apply(kernel, args) => {
                     let faults = heap.faults.len();
                     kernel(Args { columns: earlier, indexes: args, len: self.len }, heap, &mut column[..self.len]);
@@ -138,6 +160,7 @@ impl Frame<'_> {
                 }
             }
         }
+        self.is_settled.clear();
     }
 
     /// The column of a step that the program has, by the builder's number. It may hold faults.
@@ -154,7 +177,7 @@ impl Frame<'_> {
     /// What is wrong with a row, if a fault reached one of its results.
     pub fn error(&self, row: usize, heap: &Heap) -> Option<Error> {
         let fault = self.program.results.iter().find_map(|&step| heap.fault_in(self.columns[step][row]))?;
-        let Step { op, span } = &self.program.steps[fault.step];
+        let Step { op, span, .. } = &self.program.steps[fault.step];
         let reads_field = |arg: usize| {
             let arg = &self.program.steps[arg];
             matches!(arg.op, Op::Input(Input::Field(_))) && arg.span.text().eq_ignore_ascii_case(span.text())

@@ -8,6 +8,7 @@ use partwise_store::output::{JobEntry, Part, PartCount, Rule};
 use crate::builder::{Type, Typed};
 use crate::functions::{self, Call};
 use crate::options::CommonArgs;
+use crate::partition::Partitioning;
 use crate::rows::RowBinder;
 use crate::syntax::{Span, canonical, parse_one};
 use crate::value::{Cell, Heap, Kind, key};
@@ -18,6 +19,7 @@ pub struct Route {
     pub is_routed: bool,
     /// What [`Self::put`] needs for each row: the part's number or name, then what orders named parts.
     pub results: [Typed; 2],
+    pub partitioning: Option<Partitioning>,
     rule: Rule,
     expected: Vec<Part>,
 }
@@ -25,21 +27,25 @@ pub struct Route {
 impl Route {
     /// With neither `--route` nor ranges, numbered parts go by the hash of `keys`.
     pub fn new(binder: &mut RowBinder, keys: &[Typed], has_ranges: bool) -> Result<Self> {
-        let CommonArgs { parts, route, name, expect, .. } = binder.args;
+        let CommonArgs { parts, route, name, expect, partition_by, .. } = binder.args;
         let count = parts.map(u32::from);
-        match () {
-            _ if has_ranges && count.is_none() => {
-                return Err(Error::usage("--ranges needs --parts N, the number of ranges"));
-            }
-            _ if name.is_some() && count.is_none() && route.is_none() => {
-                return Err(Error::usage(
-                    "--name needs parts to name; pass --route or --parts, or name one file with -o",
-                ));
-            }
-            _ if !expect.is_empty() && (count.is_some() || route.is_none()) => {
-                return Err(Error::usage("--expect lists named parts, so it needs --route, and no --parts"));
-            }
-            _ => {}
+        if has_ranges && count.is_none() {
+            return Err(Error::usage("--ranges needs --parts N, the number of ranges"));
+        } else if name.is_some() && count.is_none() && route.is_none() {
+            return Err(Error::usage("--name needs parts to name; pass --route or --parts, or name one file with -o"));
+        } else if !expect.is_empty() && (count.is_some() || route.is_none()) {
+            return Err(Error::usage("--expect lists named parts, so it needs --route, and no --parts"));
+        }
+        if !partition_by.is_empty() {
+            let partitioning = Partitioning::new(partition_by, binder)?;
+            return Ok(Self {
+                parts: Parts::Named,
+                is_routed: true,
+                results: [partitioning.path.clone(), partitioning.path.clone()],
+                rule: Rule::routed(format!("folders {}", partitioning.in_words)),
+                partitioning: Some(partitioning),
+                expected: Vec::new(),
+            });
         }
         let span = Span::new("--route", route.as_deref().unwrap_or_default());
         let routed = route.as_ref().map(|_| binder.bind(&parse_one(&span)?)).transpose()?;
@@ -67,7 +73,7 @@ impl Route {
             }
         };
         let expected = expect.iter().map(|name| Part::named(name.trim())).collect();
-        Ok(Self { parts, is_routed: count.is_some() || route.is_some(), results, rule, expected })
+        Ok(Self { parts, is_routed: count.is_some() || route.is_some(), results, partitioning: None, rule, expected })
     }
 
     /// As [`Self::plan`], where `top` counts within each value of `--per` if there is one. No range cuts through those.

@@ -90,8 +90,9 @@ impl StepOutput {
     }
 
     pub fn shape(&self, naming: Naming, first: Option<(&Source, &Layout)>, job: &JobEntry) -> Result<Shape> {
+        let first = first.map(|(_, layout)| layout);
         match self {
-            Self::Printed(output) => output.shape(naming.has_names(first.map(|(_, layout)| layout))?, job.clone()),
+            Self::Printed(output) => output.shape(naming.has_names(first)?, first, job.clone()),
             Self::Encoded(_) => Ok(Shape::default()),
         }
     }

@@ -104,23 +104,31 @@ pub struct SharedSource {
     pub len: u64,
     pub number: usize,
     pub split: Option<Range<u64>>,
+    pub folders: Vec<(String, String)>,
 }
 
 impl SharedSource {
     pub fn new(source: &Source) -> Option<Self> {
         let (address, len) = (source.location()?.to_string(), source.size()?);
-        Some(Self { name: source.name.clone(), address, len, number: source.number, split: None })
+        Some(Self {
+            name: source.name.clone(),
+            address,
+            len,
+            number: source.number,
+            split: None,
+            folders: source.folders.clone(),
+        })
     }
 
     /// Refuses a file whose length has changed, since each task would read a different version of it.
     fn source(&self) -> Result<Source> {
-        let Self { name, address, len, number, split } = self.clone();
+        let Self { name, address, len, number, split, folders } = self.clone();
         let location = Location::parse(address)?;
         if location.stat()? != Some(Entry::File { len }) {
             let error = Error::failed("it was changed or removed after the job began").in_file(name);
             return Err(error.advising(Remedy::other("run the job again")));
         }
-        Ok(Source { number, split, ..Source::new(name, Origin::File { location, len }) })
+        Ok(Source { number, split, folders, ..Source::new(name, Origin::File { location, len }) })
     }
 }
 

@@ -88,10 +88,9 @@ impl Head<'_> {
 
     /// The header is the first line that holds all the job's names. With no names, that is the first that is not blank.
     fn find_header(&self, mut layout: Layout) -> Result<Option<Layout>> {
-        let header_lines = if layout.names_columns() { 1 } else { HEADER_LINES };
         let comments = self.dialect(Delimiter::None);
         let (mut at, mut tried, mut nearest) = (0, 0, None::<Candidate>);
-        while at < self.text.len() && (nearest.is_none() || tried < header_lines) {
+        while at < self.text.len() && (nearest.is_none() || tried < HEADER_LINES) {
             let rest = &self.text[at..];
             if comments.is_comment(rest) {
                 layout.preamble.comments += 1;
@@ -115,7 +114,7 @@ impl Head<'_> {
             tried += 1;
         }
         match nearest {
-            _ if !self.is_all && (nearest.is_none() || tried < header_lines) => Ok(None),
+            _ if !self.is_all && (nearest.is_none() || tried < HEADER_LINES) => Ok(None),
             Some(nearest) => Err(self.no_column(&nearest)),
             // Only blank rows, which the first delimiter among them will show to be blank.
             None => {
@@ -130,10 +129,11 @@ impl Head<'_> {
     fn json_layout(&self, layout: Layout) -> Result<Layout> {
         if self.places().next().is_some() {
             let name = self.name;
-            return Err(Error::usage(format_args!("{name} is JSON Lines, whose columns have names and no places")));
+            return Err(Error::usage(format_args!("{name} is JSON, whose columns have names and no places")));
         }
         Ok(Layout {
-            names: crate::json::keys(self.text),
+            names: crate::json::keys(self.text, self.options),
+            is_typed: self.options.takes_columns && !self.options.trim,
             slots: (0..self.options.columns.len() as isize).collect(),
             ..layout
         })
@@ -293,7 +293,7 @@ impl Head<'_> {
             let counts_back = layout.slots.iter().any(|&slot| slot < 0);
             layout.widths = if counts_back { needed..=usize::MAX } else { needed.max(layout.width)..=layout.width };
         }
-        if self.options.header == Header::Absent && !layout.names_columns() {
+        if self.options.header == Header::Absent {
             let given = &self.options.given_names;
             let first = given.iter().find(|(_, slot)| *slot == 0).map(|(name, _)| name.as_str());
             let last = given.iter().max_by_key(|(_, slot)| *slot).map(|(name, slot)| (*slot as u32, name.as_str()));

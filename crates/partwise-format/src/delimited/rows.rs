@@ -46,8 +46,7 @@ pub fn make_rows(
         let lines = rows.filter(|row| block.text(**row).len() > options.max_row_bytes).map(|row| row.line).min();
         faults.extend(lines.map(|lines| (lines, Fault { lines, error: too_long(options, false) })));
     }
-    let has_rows_of_nulls = layout.names_columns() && layout.format.is_some_and(|format| format.is_binary());
-    if let Some(marker) = layout.dialect.comment.or(options.comment).filter(|_| !has_rows_of_nulls)
+    if let Some(marker) = layout.dialect.comment.or(options.comment)
         && let Some(row) = filter::drop_comments(block, marker)
     {
         let error = Error::failed("the columns change here").showing_row(block.text(row));
@@ -61,11 +60,11 @@ pub fn make_rows(
     });
 
     let mut found = Vec::new();
-    if options.plain_lines || has_rows_of_nulls {
+    if options.plain_lines {
     } else if let Some(pattern) = &options.pattern {
         pattern.split_lines(block);
     } else if layout.has_keys() {
-        crate::json::split_objects(block, &options.columns);
+        crate::json::split_objects(block, options);
     } else {
         let sightings = filter::filter(block, options);
         found = warnings::about_block(name, block, sightings, has_line_breaks, options);

@@ -1,12 +1,14 @@
 //! A block: whole rows of one source, split into fields that are ranges of its bytes.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use partwise_base::Error;
 
-use super::Layout;
+use super::{Layout, TypedColumn};
 use crate::delimited::{trim, trimmed};
+
+type RowTexts = Vec<Vec<u8>>;
 
 /// Its buffers serve block after block.
 #[derive(Default)]
@@ -18,6 +20,12 @@ pub struct Block {
     /// The rows set aside, by the reader and then by the job.
     pub bad: Vec<BadRow>,
     pub skipped: u64,
+    /// The rows that were left unread, because the job would filter them out.
+    pub filtered: u64,
+    /// The job's columns, if the layout is typed. Rows then have no fields.
+    pub columns: Vec<TypedColumn>,
+    /// The text of rows that have none in the bytes. It is made only if it is asked for.
+    pub(crate) row_texts: Option<LazyLock<RowTexts, Box<dyn FnOnce() -> RowTexts + Send>>>,
     /// What ends the job after these rows.
     pub fault: Option<Error>,
     pub layout: Arc<Layout>,
@@ -76,6 +84,12 @@ impl Row {
     #[inline]
     pub fn span(self) -> Range<usize> {
         self.start as usize..self.end as usize
+    }
+
+    /// Its place in a typed column.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.line as usize
     }
 
     #[inline]
@@ -143,6 +157,9 @@ impl Block {
 
     /// The row without its line end.
     pub fn text(&self, row: Row) -> &[u8] {
+        if let Some(texts) = &self.row_texts {
+            return texts.get(row.index()).map_or(&[], |text| text);
+        }
         let text = &self.bytes[row.span()];
         let text = text.strip_suffix(b"\n").unwrap_or(text);
         text.strip_suffix(b"\r").unwrap_or(text)

@@ -2,7 +2,7 @@
 
 use partwise_base::Result;
 
-use super::{Block, Layout, Stream};
+use super::{Block, Layout, Pace, Stream};
 use crate::table::Schema;
 
 pub enum Contents {
@@ -21,6 +21,6 @@ pub trait Section: Send {
         0
     }
 
-    /// Fills an empty block with about so many bytes of rows, and sets its first line. Returns whether there are more.
-    fn read(&mut self, block: &mut Block, bytes: usize) -> Result<bool>;
+    /// Fills an empty block with about a chunk of rows, and sets its first line. Returns whether there are more.
+    fn read(&mut self, block: &mut Block, pace: Pace) -> Result<bool>;
 }

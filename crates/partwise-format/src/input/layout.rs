@@ -21,6 +21,11 @@ pub struct Layout {
     pub names: Vec<String>,
     /// The field that holds each of the job's columns.
     pub slots: Vec<isize>,
+    /// Whether blocks hand the job's columns over as [`super::TypedColumn`]s.
+    pub is_typed: bool,
+    /// The keys of its `key=value` folders that are not also among the names.
+    pub folder_names: Vec<String>,
+    pub(crate) folder_values: Vec<Option<String>>,
     /// The columns of a Parquet or xlsx source.
     pub schema: Option<Schema>,
     /// The first row's line, if no header was read: should that row be bad, it may be one.
@@ -52,6 +57,9 @@ impl Default for Layout {
             header: Vec::new(),
             names: Vec::new(),
             slots: Vec::new(),
+            is_typed: false,
+            folder_names: Vec::new(),
+            folder_values: Vec::new(),
             schema: None,
             first_row_line: None,
             written_names: Vec::new(),
@@ -100,6 +108,12 @@ impl Layout {
     /// Whether its format or a pattern gives its columns names, so that there is no header to find.
     pub fn names_columns(&self) -> bool {
         self.has_pattern || self.format.is_some_and(|format| format.names_columns())
+    }
+
+    /// The value of the job's column with this index, if a folder gives it. Null is empty text.
+    #[inline]
+    pub fn folder_value(&self, index: usize) -> Option<&str> {
+        self.folder_values.get(index)?.as_deref()
     }
 
     pub fn is_records(&self) -> bool {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 use partwise_base::{Error, Result, Watch};
-use partwise_store::output::MANIFEST;
+use partwise_store::output::{MANIFEST, hive};
 use partwise_store::{Entry, Location};
 
 use super::{Origin, Source, archive};
@@ -34,6 +34,10 @@ pub fn list_with(addresses: &[PathBuf], enters: &dyn Fn(&Location) -> Result<boo
 /// Whether folders and globs pass over this name.
 pub fn is_hidden(name: &OsStr) -> bool {
     matches!(name.as_encoded_bytes().first(), Some(b'.' | b'_'))
+}
+
+fn is_wild(level: &OsStr) -> bool {
+    level.to_string_lossy().contains(WILDCARDS)
 }
 
 struct Lister<'a> {
@@ -71,16 +75,22 @@ impl Lister<'_> {
 
     fn add_address(&mut self, address: &Path) -> Result {
         let (location, first) = (Location::parse(address)?, self.sources.len());
-        match location.stat()? {
+        let (entry, mut named_levels) = (location.stat()?, location.path.iter().count());
+        match entry {
             Some(Entry::Other) => self.sources.push(Source::new(location.to_string(), Origin::Pipe(location.path))),
             Some(entry) => self.add(location, entry)?,
             None => {
+                named_levels = location.path.iter().take_while(|level| !is_wild(level)).count();
                 for (location, entry) in expand(&location)? {
                     self.add(location, entry)?;
                 }
             }
         }
         self.sources[first..].sort_by(|a, b| a.name.cmp(&b.name));
+        for source in &mut self.sources[first..] {
+            let folders = source.stored_in().and_then(|file| file.path.parent()).into_iter().flatten();
+            source.folders = folders.skip(named_levels).filter_map(|name| hive::parse_folder(name.to_str()?)).collect();
+        }
 
         // Reading nothing but outputs is how jobs are chained. Beside other files, one is sooner a leftover.
         let outputs = std::mem::take(&mut self.outputs);
@@ -144,7 +154,6 @@ impl Lister<'_> {
 /// Matches a glob one level at a time. Only the folders that it can reach are listed, and in each only the names that
 /// start as it does.
 fn expand(pattern: &Location) -> Result<Vec<(Location, Entry)>> {
-    let is_wild = |level: &OsStr| level.to_string_lossy().contains(WILDCARDS);
     let fixed: PathBuf = pattern.path.iter().take_while(|level| !is_wild(level)).collect();
     let levels: Vec<_> = pattern.path.iter().skip(fixed.iter().count()).collect();
     let mut matches = vec![(pattern.with_path(&fixed), Entry::Folder)];

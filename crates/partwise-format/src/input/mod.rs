@@ -7,13 +7,16 @@ mod archive;
 mod block;
 mod bytes;
 mod contents;
+mod folders;
 mod layout;
 mod list;
 mod open;
 mod options;
+mod prune;
 mod reader;
 mod relay;
 mod source;
+mod typed;
 
 pub use block::{BadRow, Block, Row, RowOrigin};
 pub use bytes::Stream;
@@ -21,8 +24,10 @@ pub use contents::{Contents, Section};
 pub use layout::{Layout, same_name};
 pub use list::{is_hidden, list, list_inputs, list_with};
 pub use options::{Column, Header, ReadOptions, parse_columns, parse_punctuation, parse_renames};
+pub use prune::{Bounds, BoundsOrder, Pruner};
 pub use reader::{Pace, Reader};
 pub use source::{Origin, Source};
+pub use typed::{TypedColumn, WordType};
 
 pub use crate::delimited::{Delimiter, Marker, Pattern, count_lines, trim};
 

@@ -92,10 +92,6 @@ impl Source {
 
         let delimiter = options.delimiter.or(announced);
         let (mut layout, head_len) = start.layout(options, delimiter)?;
-        if let Some(schema) = &schema {
-            let fits = schema.check_use(&layout.slots, options.copied);
-            fits.map_err(|error| self.cannot_read(io::Error::other(error)))?;
-        }
         let head = start.head(head_len, options, delimiter);
         let sample = if head_len > SAMPLE_BYTES { whole_lines(&head.text[..SAMPLE_BYTES]) } else { head.text };
         (layout.sample, layout.skipped_lines) = (sample.into(), start.passed_lines);

@@ -1,9 +1,11 @@
 //! What a job says about its input.
 
+use std::sync::Arc;
+
 use partwise_base::{Error, Remedy, Result};
 use partwise_store::encoding::Encoding;
 
-use super::same_name;
+use super::{Pruner, same_name};
 use crate::Format;
 use crate::delimited::{Delimiter, Dialect, Marker, Pattern};
 
@@ -42,6 +44,15 @@ pub struct ReadOptions {
     pub copied: bool,
     /// Lines count from the file's start even in a split, which costs reading what lies before it.
     pub needs_lines: bool,
+    /// The job reads only `columns`, and can take them as typed columns and from `key=value` folders.
+    pub takes_columns: bool,
+    /// It reads each row's whole text all the same.
+    pub needs_text: bool,
+    /// Nothing but a name among `columns` says that there is a header.
+    pub is_header_implied: bool,
+    /// A row of JSON with any other key is bad.
+    pub known_keys: Option<Vec<String>>,
+    pub pruner: Option<Arc<dyn Pruner>>,
 }
 
 impl Default for ReadOptions {
@@ -70,6 +81,11 @@ impl Default for ReadOptions {
             plain_lines: false,
             copied: false,
             needs_lines: false,
+            takes_columns: false,
+            needs_text: false,
+            is_header_implied: false,
+            known_keys: None,
+            pruner: None,
         }
     }
 }

@@ -21,6 +21,8 @@ use crate::delimited::{self, count_lines};
 
 pub struct Reader {
     sources: Vec<Source>,
+    /// For each source, whether its folders show that it need not be opened.
+    is_refuted: Vec<bool>,
     options: ReadOptions,
     pace: Pace,
     watch: Arc<Watch>,
@@ -44,6 +46,13 @@ pub struct Pace {
     pub in_order: bool,
     /// The job's memory limit. Sections are read side by side only while they fit a quarter of it.
     pub memory: usize,
+}
+
+impl Pace {
+    /// For one thread that reads a whole input.
+    pub fn in_order(memory: usize) -> Self {
+        Self { chunk_bytes: 256 << 10, remote_chunk_bytes: 4 << 20, in_order: true, memory }
+    }
 }
 
 #[derive(Default)]
@@ -93,12 +102,14 @@ impl Reader {
                 None => sources.push(file),
             }
         }
-        watch.begin("reading", sources.iter().map(Source::size).sum());
+        let is_refuted = super::folders::refuted(&sources, &options, &watch)?;
+        let needed = sources.iter().zip(&is_refuted).filter(|(_, is_refuted)| !**is_refuted);
+        watch.begin("reading", needed.map(|(source, _)| source.size()).sum());
         let side_by_side = if pace.in_order { 1 } else { usize::MAX };
         let queue =
             Mutex::new(Queue { unopened: 0..sources.len(), side_by_side, limit: usize::MAX, ..Queue::default() });
         let (first, changed, before, lines, counters) = Default::default();
-        let reader = Self { sources, options, pace, watch, first, queue, changed, before, lines, counters };
+        let reader = Self { sources, is_refuted, options, pace, watch, first, queue, changed, before, lines, counters };
         while reader.first.get().is_none() {
             let Some(source) = lock(&reader.queue).unopened.next() else { break };
             reader.open(source)?;
@@ -181,7 +192,7 @@ impl Reader {
     /// Returns false at the end of the input.
     pub fn next(&self, block: &mut Block) -> bool {
         block.bad.clear();
-        (block.skipped, block.fault, block.first_line) = (0, None, 0);
+        (block.skipped, block.filtered, block.fault, block.first_line, block.row_texts) = (0, 0, None, 0, None);
         (block.quote, block.trims, block.last_text) = (b'"', self.options.trim, None);
         let filled = match self.claim(block) {
             Ok(Claim::Nothing) => return false,
@@ -197,9 +208,13 @@ impl Reader {
     }
 
     fn open(&self, source: usize) -> Result {
+        if self.is_refuted[source] {
+            self.put_back((source, 0), None);
+            return Ok(());
+        }
         let name = &self.sources[source].name;
         let Opened { layout, feeds, mut first_line, before } =
-            self.sources[source].open(&self.options, &self.watch, &self.counters)?;
+            self.sources[source].open_in_folders(&self.options, &self.watch, &self.counters)?;
         if !layout.is_empty() {
             let (first, model) = self.first.get_or_init(|| (source, layout.clone()));
             if let Some(what) = model.difference(&layout).filter(|_| self.options.copied) {
@@ -303,7 +318,7 @@ impl Reader {
                 (block.layout, block.base) = (relay.layout.clone(), relay.base);
                 block.bytes.clear();
                 block.rows.clear();
-                let has_more = self.watch.check().and_then(|()| section.read(block, self.pace.chunk_bytes));
+                let has_more = self.watch.check().and_then(|()| section.read(block, self.pace));
                 self.put_back(key, matches!(has_more, Ok(true)).then_some(active));
                 return has_more.map(|_| Claim::Rows);
             }

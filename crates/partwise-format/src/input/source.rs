@@ -17,6 +17,8 @@ pub struct Source {
     pub number: usize,
     /// Read only the rows that belong to these bytes. Ranges laid end to end share out a file's rows exactly.
     pub split: Option<Range<u64>>,
+    /// The keys and values of the `key=value` folders between the address and it. Null is empty text.
+    pub folders: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +59,7 @@ impl Source {
     pub(crate) const MOST_SHEETS: usize = 1 << 12;
 
     pub fn new(name: impl ToString, origin: Origin) -> Self {
-        Self { name: name.to_string(), origin, number: 0, split: None }
+        Self { name: name.to_string(), origin, number: 0, split: None, folders: Vec::new() }
     }
 
     pub fn location(&self) -> Option<&Location> {

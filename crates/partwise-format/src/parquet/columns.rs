@@ -1,9 +1,11 @@
-//! The columns of a Parquet file: what each one means, and which of them a job may read or copy.
+//! The columns of a Parquet file: what each one means, and which of them a job may read.
+
+use std::sync::Arc;
 
 use parquet::basic::{ConvertedType as Converted, LogicalType as Logical, Repetition, TimeUnit, Type as Physical};
 use parquet::file::metadata::KeyValue;
 use parquet::schema::types::{Type, TypePtr};
-use partwise_base::{Error, Result, quoted};
+use partwise_base::{Error, Remedy, Result, quoted};
 
 use super::kind::Kind;
 
@@ -15,40 +17,49 @@ pub struct Columns {
     pub(super) arrow_schema: Option<KeyValue>,
 }
 
-/// Writers store one type in different ways, which does not keep their rows apart. Names are the header's affair.
+/// Names are the header's affair.
 impl PartialEq for Columns {
     fn eq(&self, other: &Self) -> bool {
-        let pairs = self.fields.iter().zip(&other.fields).zip(&self.kinds);
-        self.kinds == other.kinds && pairs.filter(|(_, kind)| **kind == Kind::Opaque).all(|((a, b), _)| a == b)
+        self.fields.len() == other.fields.len() && self.fields.iter().zip(&other.fields).all(|(a, b)| same_type(a, b))
+    }
+}
+
+/// Writers store one type in different ways, which does not keep their rows apart.
+pub(super) fn same_type(a: &Type, b: &Type) -> bool {
+    match column_kind(a) {
+        kind if kind != column_kind(b) => false,
+        Kind::Opaque | Kind::Nested => nullable(a, "").ok() == nullable(b, "").ok(),
+        _ => true,
     }
 }
 
 impl Columns {
     pub(super) fn new(fields: Vec<TypePtr>, arrow_schema: Option<KeyValue>) -> Self {
-        Self { kinds: fields.iter().map(|field| kind_of(field)).collect(), fields, arrow_schema }
+        Self { kinds: fields.iter().map(|field| column_kind(field)).collect(), fields, arrow_schema }
     }
 
-    pub(crate) fn check_use(&self, slots: &[isize], copied: bool) -> Result {
-        let width = self.kinds.len() as isize;
-        for (slot, (field, kind)) in (0..).zip(self.fields.iter().zip(&self.kinds)) {
-            let is_read = || slots.contains(&slot) || slots.contains(&(slot - width));
-            let problem = match kind {
-                Kind::Nested if is_read() => "is a list, map or struct, which partwise does not read; flatten it first",
-                Kind::Nested if copied => {
-                    "is a list, map or struct, which split and sort cannot write back; drop or flatten it first"
-                }
-                Kind::Opaque if is_read() => {
-                    "has a type that partwise can only copy; cast it to text or a number first"
-                }
-                _ => continue,
-            };
-            return Err(Error::failed(format_args!("the column {} {problem}", quoted(field.name().as_bytes()))));
-        }
-        Ok(())
+    /// Refuses a job that reads a column whose spelling is not its value.
+    pub(super) fn check_use(&self, slots: &[usize]) -> Result {
+        let Some(&slot) = slots.iter().find(|&&slot| self.kinds.get(slot) == Some(&Kind::Opaque)) else {
+            return Ok(());
+        };
+        let name = self.fields[slot].name();
+        let cause = format!("the column {} has a type that only split and sort can copy", quoted(name.as_bytes()));
+        Err(Error::failed(cause).in_column(name).advising(Remedy::other("cast it to text or a number first")))
     }
 }
 
-fn kind_of(field: &Type) -> Kind {
+fn column_kind(field: &Type) -> Kind {
+    if is_repeated(field) { Kind::Nested } else { kind_of(field) }
+}
+
+fn is_repeated(field: &Type) -> bool {
+    let info = field.get_basic_info();
+    info.has_repetition() && info.repetition() == Repetition::REPEATED
+}
+
+/// Of one value, even if the field repeats.
+pub(super) fn kind_of(field: &Type) -> Kind {
     let info = field.get_basic_info();
     let &Type::PrimitiveType { physical_type: physical, precision, scale, type_length, .. } = field else {
         return Kind::Nested;
@@ -61,7 +72,6 @@ fn kind_of(field: &Type) -> Kind {
     let whole = |bits, is_signed| Kind::Whole { bits, is_signed };
     // Older writers give only a converted type. The library fills it in from a logical type, where one matches.
     match (info.logical_type_ref(), info.converted_type()) {
-        _ if info.has_repetition() && info.repetition() == Repetition::REPEATED => Kind::Nested,
         (Some(Logical::Timestamp(time)), _) => {
             Kind::Timestamp { tick: tick(&time.unit), is_utc: time.is_adjusted_to_u_t_c }
         }
@@ -97,4 +107,32 @@ fn kind_of(field: &Type) -> Kind {
         },
         _ => Kind::Opaque,
     }
+}
+
+/// Another input with the same types may have nulls where this one allows none.
+pub(super) fn nullable(field: &Type, name: &str) -> Result<TypePtr> {
+    let info = field.get_basic_info();
+    let repetition = if is_repeated(field) { Repetition::REPEATED } else { Repetition::OPTIONAL };
+    let (logical, id) = (info.logical_type_ref().cloned(), info.has_id().then(|| info.id()));
+    let built = match *field {
+        Type::PrimitiveType { physical_type, type_length, scale, precision, .. } => {
+            Type::primitive_type_builder(name, physical_type)
+                .with_repetition(repetition)
+                .with_converted_type(info.converted_type())
+                .with_logical_type(logical)
+                .with_length(type_length)
+                .with_precision(precision)
+                .with_scale(scale)
+                .with_id(id)
+                .build()
+        }
+        Type::GroupType { ref fields, .. } => Type::group_type_builder(name)
+            .with_repetition(repetition)
+            .with_converted_type(info.converted_type())
+            .with_logical_type(logical)
+            .with_fields(fields.clone())
+            .with_id(id)
+            .build(),
+    };
+    built.map(Arc::new).map_err(Error::failed)
 }

@@ -2,8 +2,9 @@
 
 use partwise_base::time::Written;
 
+use crate::input::WordType;
 use crate::table::spelling::{
-    CALENDAR, DAY, Decimal, SECOND, parse, parse_clock, push, push_clock, push_date, push_decimal, push_text,
+    CALENDAR, DAY, Decimal, SECOND, parse, parse_clock, push, push_clock, push_date, push_decimal,
 };
 
 /// A `tick` is the nanoseconds in one stored unit.
@@ -44,10 +45,25 @@ pub enum Kind {
 /// Days from the start of the Julian period, where INT96 counts from, to 1970.
 pub const JULIAN_1970: i128 = 2_440_588;
 
+pub const NOT_UTF8: &str = "text that is not UTF-8";
+
 /// Stands before the stored number of a time outside the years 0 to 9999, such as DuckDB's `infinity`.
 const OUT_OF_RANGE: &str = "out-of-range:";
 
 impl Kind {
+    /// How a job that takes typed columns gets its values, where they fit.
+    pub fn word_type(self) -> WordType {
+        match self {
+            Self::Whole { .. } => WordType::Decimal { scale: 0 },
+            Self::Decimal { scale, .. } => WordType::Decimal { scale: scale as u8 },
+            Self::Double => WordType::Double,
+            Self::Date => WordType::Date,
+            Self::Timestamp { tick, is_utc } => WordType::Time { tick, is_utc },
+            Self::Int96 => WordType::Time { tick: 1, is_utc: false },
+            _ => WordType::Text,
+        }
+    }
+
     #[inline]
     pub fn push_integer(self, out: &mut Vec<u8>, value: i128) {
         match self {
@@ -110,13 +126,10 @@ impl Kind {
     #[inline]
     pub fn push_bytes(self, out: &mut Vec<u8>, bytes: &[u8]) -> Result<(), &'static str> {
         match self {
-            Self::Text if bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() => push_text(out, bytes),
-            Self::Text => return Err("text that is not UTF-8"),
+            Self::Text if bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() => out.extend_from_slice(bytes),
+            Self::Text => return Err(NOT_UTF8),
             Self::Decimal { scale, .. } => {
-                let sign = if bytes.first().is_some_and(|&byte| byte >= 0x80) { -1 } else { 0 };
-                let units =
-                    bytes.iter().try_fold(sign, |units: i128, &byte| Some(units.checked_mul(256)? | i128::from(byte)));
-                push_decimal(out, units.ok_or("a decimal of more than 38 digits")?, scale);
+                push_decimal(out, decimal_units(bytes).ok_or("a decimal of more than 38 digits")?, scale);
             }
             Self::Uuid => {
                 for (at, byte) in bytes.iter().enumerate() {
@@ -124,7 +137,7 @@ impl Kind {
                     out.extend(hex(*byte));
                 }
             }
-            _ if bytes.is_ascii() && !bytes.contains(&b'\\') => push_text(out, bytes),
+            _ if bytes.is_ascii() && !bytes.contains(&b'\\') => out.extend_from_slice(bytes),
             _ => push_escaped(out, bytes),
         }
         Ok(())
@@ -160,15 +173,22 @@ impl Kind {
     }
 }
 
+/// The integer of a decimal that is stored as bytes.
+pub fn decimal_units(bytes: &[u8]) -> Option<i128> {
+    if let Ok(whole) = bytes.try_into() {
+        return Some(i128::from_be_bytes(whole));
+    }
+    let sign = if bytes.first().is_some_and(|&byte| byte >= 0x80) { -1 } else { 0 };
+    bytes.iter().try_fold(sign, |units: i128, &byte| Some(units.checked_mul(256)? | i128::from(byte)))
+}
+
 /// Older writers store text as binary, so UTF-8 stays as it is. Other bytes become `\xff`, as does the backslash of
 /// a `\x`, so that no two values get one spelling.
 fn push_escaped(out: &mut Vec<u8>, bytes: &[u8]) {
-    out.push(b'"');
     for chunk in bytes.utf8_chunks() {
         let valid = chunk.valid().as_bytes();
         for (at, &byte) in valid.iter().enumerate() {
             match valid[at..] {
-                [b'"', ..] => out.extend(b"\"\""),
                 [b'\\', b'x', ..] => out.extend(b"\\x5c"),
                 _ => out.push(byte),
             }
@@ -178,7 +198,6 @@ fn push_escaped(out: &mut Vec<u8>, bytes: &[u8]) {
             out.extend(hex(byte));
         }
     }
-    out.push(b'"');
 }
 
 fn hex(byte: u8) -> [u8; 2] {
@@ -194,13 +213,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::table::staged::Row;
 
     fn bytes_again(kind: Kind, bytes: &[u8], len: Option<usize>) -> Option<Vec<u8>> {
         let (mut text, mut again) = (Vec::new(), Vec::new());
         kind.push_bytes(&mut text, bytes).ok()?;
-        let row = Row::first(str::from_utf8(&text).ok()?.as_bytes())?;
-        kind.parse_bytes(row.fields().next()?.text, len, &mut again).map(|()| again)
+        kind.parse_bytes(str::from_utf8(&text).ok()?.as_bytes(), len, &mut again).map(|()| again)
     }
 
     proptest! {

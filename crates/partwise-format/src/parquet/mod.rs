@@ -1,14 +1,27 @@
-//! Parquet. A column's `Kind` (`columns`) decides how its values are spelled (`kind`), both when a file becomes text
-//! (`read`) and when text becomes a file (`write`), so a value that is copied comes back as it was.
+//! Parquet.
+//!
+//! A column's `Kind` (`columns`, `kind`) decides how its values are spelled, and a list, map or struct is spelled as
+//! JSON (`nested`). A value that is spelled and written again comes back as it was.
+//!
+//! Reading goes from a file (`read`) to its row groups (`row_group`), their columns of plain values (`leaf`) and the
+//! pages of those (`pages`). Writing (`write`) first chooses the types (`choose`), and then encodes row groups
+//! (`encode`) on every core. `widen` keeps the files of one folder alike.
 
+mod choose;
 mod columns;
+mod encode;
 mod kind;
+mod leaf;
+mod nested;
+mod pages;
 mod read;
+mod row_group;
+mod widen;
 mod write;
 
-pub use columns::Columns;
 use std::sync::Arc;
 
+pub use columns::Columns;
 use partwise_base::{Result, Watch};
 use partwise_store::Location;
 
@@ -24,7 +37,7 @@ impl FileFormat for Parquet {
     }
 
     fn syntax(&self) -> Syntax {
-        Syntax::Delimited(b',')
+        Syntax::Values
     }
 
     fn is_binary(&self) -> bool {
@@ -36,19 +49,18 @@ impl FileFormat for Parquet {
     }
 
     fn cutting(&self) -> Cutting {
-        Cutting::Nowhere
+        Cutting::Sections
     }
 
-    fn open(&self, source: &Source, _: &ReadOptions, watch: &Arc<Watch>) -> Result<Contents> {
-        let table = read::read(source.seekable(watch)?);
-        let table = table.map_err(|error| source.cannot_read(std::io::Error::other(error)))?;
-        for note in &table.notes {
-            watch.note(format!("{}: {note}", source.name));
-        }
-        Ok(Contents::Converted { text: table.text, schema: Some(table.schema) })
+    fn open(&self, source: &Source, options: &ReadOptions, watch: &Arc<Watch>) -> Result<Contents> {
+        read::open(source, options, watch)
     }
 
     fn write(&self, spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result {
         write::write(spec, files, watch)
+    }
+
+    fn unify(&self, spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result<Vec<bool>> {
+        widen::unify(spec, files, watch)
     }
 }

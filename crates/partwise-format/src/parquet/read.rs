@@ -1,248 +1,228 @@
-//! Turns a Parquet file into text, holding one batch of each column at a time.
+//! Opens a Parquet file: finds the job's columns in it, and the row groups that must be read.
 
-use std::io::{BufReader, Read};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
 
-use bytes::Bytes;
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
-use parquet::data_type::{ByteArray, DataType, FixedLenByteArray, Int96};
-use parquet::errors::ParquetError;
-use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
-use partwise_base::{Error, Result, quoted};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+    RowGroupMetaData,
+};
+use parquet::file::statistics::{Statistics, ValueStatistics};
+use partwise_base::{Error, ErrorKind, Remedy, Result, Watch};
 use partwise_store::Sequential;
+use partwise_store::compress::Codec;
 
 use super::Columns;
-use super::kind::{JULIAN_1970, Kind};
+use super::kind::Kind;
+use super::leaf::Stored;
+use super::nested::{Node, tree};
+use super::row_group::{RowGroup, Unread};
+use crate::input::{Bounds, BoundsOrder, Column, Contents, Layout, ReadOptions, Section, Source, same_name};
+use crate::table::Schema;
 use crate::table::guard::{Attempt, Guarded};
-use crate::table::pieces::{PIECE_BYTES, Pieces};
-use crate::table::spelling::{DAY, push, push_text};
-use crate::table::{Schema, TableText};
+use crate::table::spelling::push_text;
 
-const BATCH_ROWS: u64 = 1024;
-/// Long rows come in smaller batches, of about this size.
-const BATCH_BYTES: u64 = 4 << 20;
+/// What the readers of a file's row groups share.
+pub struct ParquetFile {
+    pub name: String,
+    pub is_local: bool,
+    stored: Sequential,
+    pub metadata: ParquetMetaData,
+    pub columns: Columns,
+    pub trees: Vec<ColumnTree>,
+}
 
-pub fn read(file: Sequential) -> Result<TableText> {
-    let guarded = Guarded::new(file, "Parquet");
-    let mut rows = guarded.run(|| Rows::open(guarded.clone()))?;
+pub struct ColumnTree {
+    pub root: Node,
+    pub kinds: Vec<Kind>,
+    /// Among those of the file.
+    pub leaves: Range<usize>,
+}
+
+pub fn open(source: &Source, options: &ReadOptions, watch: &Arc<Watch>) -> Result<Contents> {
+    let is_local = source.location().is_none_or(|location| location.is_local());
+    let file = ParquetFile::open(&source.name, stored(source, watch)?, is_local, options.pruner.is_some())?;
+    let names: Vec<_> =
+        file.columns.fields.iter().map(|field| options.renamed(field.name().trim()).to_owned()).collect();
+    let mut slots = Vec::new();
+    for index in 0..options.columns.len() {
+        slots.push(find_column(source, &names, options, index)?);
+    }
+    file.columns.check_use(&slots).map_err(|error| error.in_file(&source.name))?;
+
+    let is_typed = options.takes_columns && !options.needs_text && !options.trim;
+    let (file, wanted) = (Arc::new(file), is_typed.then(|| Arc::<[usize]>::from(&slots[..])));
+    let (mut sections, mut first_line, mut start) = (Vec::<Box<dyn Section>>::new(), 2, 0);
+    let total: u128 = file.metadata.row_groups().iter().map(weight).sum();
+    for (index, group) in file.metadata.row_groups().iter().enumerate() {
+        // Splits share out the file's length. Where a row group really lies is a claim that may be damaged.
+        let offset = (start * u128::from(file.stored.range.end) / total) as u64;
+        start += weight(group);
+        let rows = group.num_rows() as u64;
+        if source.split.as_ref().is_none_or(|split| split.contains(&offset)) {
+            let bounds = || slots.iter().map(|&slot| file.bounds(group, slot)).collect::<Vec<_>>();
+            if options.pruner.as_ref().is_some_and(|pruner| !options.trim && pruner.refutes_bounds(&bounds())) {
+                sections.push(Box::new(Unread { rows }));
+            } else {
+                sections.push(Box::new(RowGroup::new(file.clone(), index, first_line, wanted.clone(), watch.clone())));
+            }
+        }
+        first_line += rows;
+    }
+    let layout = Layout {
+        format: source.format(options),
+        header: header(&file.columns),
+        slots: slots.iter().map(|&slot| slot as isize).collect(),
+        schema: Some(Schema::Parquet(file.columns.clone())),
+        is_typed,
+        width: names.len(),
+        names,
+        ..Layout::default()
+    };
+    Ok(Contents::Sections { layout: Box::new(layout), sections })
+}
+
+fn weight(group: &RowGroupMetaData) -> u128 {
+    1 + group.columns().iter().map(|column| u128::from(column.compressed_size() as u32)).sum::<u128>()
+}
+
+/// A name such as `a.parquet.gz` often says only how the pages are compressed.
+fn stored(source: &Source, watch: &Arc<Watch>) -> Result<Sequential> {
+    if let Some(location) = source.location() {
+        let (file, mut magic) = (location.read()?, [0; 4]);
+        let is_packed = Codec::of(Path::new(&source.name)).is_some();
+        if !is_packed || file.file.read_at(0, &mut magic).is_ok() && magic == *b"PAR1" {
+            return Ok(file);
+        }
+    }
+    source.seekable(watch)
+}
+
+/// The place of one of the job's columns. One that the file lacks, and that is null or a folder's, lies past the last.
+fn find_column(source: &Source, names: &[String], options: &ReadOptions, index: usize) -> Result<usize> {
+    let file = &source.name;
+    let missing = match &options.columns[index] {
+        Column::At(place) => {
+            let slot = if *place < 0 { names.len().checked_add_signed(*place) } else { Some(*place as usize) };
+            match slot.filter(|&slot| slot < names.len()) {
+                Some(slot) => return Ok(slot),
+                None => Error::failed(format_args!("it has only {} column(s)", names.len())).in_file(file),
+            }
+        }
+        Column::Named(name) => {
+            let mut slots: Vec<_> = (0..names.len()).filter(|&slot| same_name(name, &names[slot])).collect();
+            if slots.iter().any(|&slot| names[slot] == *name) {
+                slots.retain(|&slot| names[slot] == *name);
+            }
+            match slots[..] {
+                [slot] => return Ok(slot),
+                [] => Error::new(ErrorKind::NoColumn(index), Layout::no_column(file, name, names)),
+                [first, second, ..] => {
+                    let error = Error::failed(format_args!("more than one column is called '{name}'")).in_file(file);
+                    return Err(error.advising(Remedy::other(format_args!("say ${} or ${}", first + 1, second + 1))));
+                }
+            }
+        }
+    };
+    if options.ragged || options.takes_columns && source.folder_value(&options.columns[index]).is_some() {
+        return Ok(names.len());
+    }
+    Err(missing.advising(Remedy::option("if only some files have the column, and it is null in the others", "ragged")))
+}
+
+fn header(columns: &Columns) -> Vec<u8> {
     let mut header = Vec::new();
-    for field in &rows.columns.fields {
+    for field in &columns.fields {
         push_text(&mut header, field.name().as_bytes());
         header.push(b',');
     }
-    end_row(&mut header);
-    let schema = Schema::Parquet(rows.columns.clone());
-    let text = Box::new(Pieces::new(header, move |out| guarded.run(|| rows.push_piece(out))));
-    Ok(TableText { text, schema, notes: Vec::new() })
+    header.pop();
+    header.push(b'\n');
+    header
 }
 
-/// Makes the comma after the last field a line end.
-fn end_row(out: &mut Vec<u8>) {
-    out.pop();
-    out.push(b'\n');
-}
-
-struct Rows {
-    file: SerializedFileReader<Guarded>,
-    columns: Columns,
-    next_row_group: usize,
-    /// One for each column of the open row group; `None` for a nested one.
-    batches: Vec<Option<Box<dyn Batch>>>,
-    batch_rows: u64,
-    left_in_batch: u64,
-    /// Not counting the batch.
-    left_in_row_group: u64,
-}
-
-impl Rows {
-    fn open(file: Guarded) -> Attempt<Self> {
-        let file = SerializedFileReader::new(file)?;
-        let about = file.metadata().file_metadata();
-        let rows: i128 = file.metadata().row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
-        // Some old writers leave the total at zero.
-        if about.num_rows() != 0 && rows != about.num_rows().into() {
-            return Err("its row groups do not add up to its rows".into());
-        }
-        let arrow_schema = about.key_value_metadata().into_iter().flatten().find(|pair| pair.key == "ARROW:schema");
-        let columns = Columns::new(about.schema().get_fields().to_vec(), arrow_schema.cloned());
-        if columns.fields.is_empty() {
-            return Err(Error::failed("it has no columns").into());
-        }
-        Ok(Self {
-            file,
-            columns,
-            next_row_group: 0,
-            batches: Vec::new(),
-            batch_rows: 0,
-            left_in_batch: 0,
-            left_in_row_group: 0,
-        })
-    }
-
-    fn push_piece(&mut self, out: &mut Vec<u8>) -> Attempt {
-        while out.len() < PIECE_BYTES && (self.left_in_batch > 0 || self.next_batch()?) {
-            for (batch, field) in self.batches.iter_mut().zip(&self.columns.fields) {
-                match batch {
-                    Some(batch) => batch.push_next(out).map_err(|problem| {
-                        Error::failed(format_args!("the column {} holds {problem}", quoted(field.name().as_bytes())))
-                    })?,
-                    // Not empty, so that nothing can take it for null.
-                    None => out.extend(b"<nested>"),
-                }
-                out.push(b',');
+impl ParquetFile {
+    pub fn open(name: &str, stored: Sequential, is_local: bool, needs_statistics: bool) -> Result<Self> {
+        let guarded = Guarded::new(Sequential::new(stored.file.clone(), stored.range.clone()), "Parquet");
+        let file = guarded.run(|| {
+            let metadata = read_footer(&guarded, needs_statistics)?;
+            let about = metadata.file_metadata();
+            let arrow_schema = about.key_value_metadata().into_iter().flatten().find(|pair| pair.key == "ARROW:schema");
+            let columns = Columns::new(about.schema().get_fields().to_vec(), arrow_schema.cloned());
+            if columns.fields.is_empty() {
+                return Err(Error::failed("it has no columns").into());
             }
-            end_row(out);
-            self.left_in_batch -= 1;
-        }
-        Ok(())
-    }
-
-    fn next_batch(&mut self) -> Attempt<bool> {
-        while self.left_in_row_group == 0 {
-            for mut batch in self.batches.drain(..).flatten() {
-                if batch.load(1)? > 0 {
-                    return Err("a column is longer than its row group".into());
-                }
+            let (mut trees, mut first) = (Vec::new(), 0);
+            for (root, kinds) in columns.fields.iter().map(|field| tree(field)) {
+                let leaves = first..first + kinds.len();
+                first = leaves.end;
+                trees.push(ColumnTree { root, kinds, leaves });
             }
-            if self.next_row_group == self.file.num_row_groups() {
-                return Ok(false);
+            if metadata.row_groups().iter().any(|group| group.num_columns() != first) {
+                return Err("a row group has other columns than the file".into());
             }
-            self.open_row_group()?;
+            Ok(Self { name: name.into(), is_local, stored, metadata, columns, trees })
+        });
+        file.map_err(|error| error.in_file(name))
+    }
+
+    /// A reader whose failures are its own.
+    pub fn guarded(&self) -> Guarded {
+        Guarded::new(Sequential::new(self.stored.file.clone(), self.stored.range.clone()), "Parquet")
+    }
+
+    fn bounds(&self, group: &RowGroupMetaData, slot: usize) -> Option<Bounds> {
+        let kind = *self.columns.kinds.get(slot)?;
+        let order = match kind {
+            Kind::Text => BoundsOrder::Bytes,
+            Kind::Whole { .. } | Kind::Decimal { .. } | Kind::Float | Kind::Double => BoundsOrder::Numbers,
+            Kind::Date | Kind::Timestamp { .. } => BoundsOrder::Times,
+            _ => return None,
+        };
+        let statistics = group.column(self.trees[slot].leaves.start).statistics()?;
+        // The old fields compare everything as signed, bytes too.
+        let is_old = statistics.is_min_max_deprecated();
+        let [least, greatest] = match statistics {
+            _ if is_old && matches!(kind, Kind::Whole { is_signed: false, .. }) => None,
+            Statistics::Int32(values) => spell_bounds(values, kind),
+            Statistics::Int64(values) => spell_bounds(values, kind),
+            Statistics::Float(values) => spell_bounds(values, kind),
+            Statistics::Double(values) => spell_bounds(values, kind),
+            Statistics::ByteArray(values) if !is_old && kind == Kind::Text => spell_bounds(values, kind),
+            Statistics::FixedLenByteArray(values) if !is_old => spell_bounds(values, kind),
+            _ => None,
+        }?;
+        Some(Bounds { order, least, greatest })
+    }
+}
+
+fn spell_bounds<T: Stored>(values: &ValueStatistics<T>, kind: Kind) -> Option<[Vec<u8>; 2]> {
+    let (mut least, mut greatest) = (Vec::new(), Vec::new());
+    values.min_opt()?.spell(kind, &mut least).ok()?;
+    values.max_opt()?.spell(kind, &mut greatest).ok()?;
+    Some([least, greatest])
+}
+
+fn read_footer(file: &Guarded, needs_statistics: bool) -> Attempt<ParquetMetaData> {
+    let kept = if needs_statistics { ParquetStatisticsPolicy::KeepAll } else { ParquetStatisticsPolicy::SkipAll };
+    let options = ParquetMetaDataOptions::new()
+        .with_column_stats_policy(kept)
+        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_encoding_stats_as_mask(true);
+    let metadata = ParquetMetaDataReader::new().with_metadata_options(Some(options)).parse_and_finish(file)?;
+    let rows: i128 = metadata.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
+    let total = metadata.file_metadata().num_rows();
+    // Some old writers leave the total at zero.
+    if total != 0 && rows != total.into() || rows >= 1 << 41 {
+        return Err("its row groups do not add up to its rows".into());
+    }
+    for group in metadata.row_groups() {
+        // A job that reads no column counts rows by this number alone.
+        let is_flat = |column: &&ColumnChunkMetaData| column.column_descr().max_rep_level() == 0;
+        if group.num_rows() < 0 || group.columns().iter().filter(is_flat).any(|c| c.num_values() != group.num_rows()) {
+            return Err("a column is not as long as its row group".into());
         }
-        self.left_in_batch = self.batch_rows.min(self.left_in_row_group);
-        self.left_in_row_group -= self.left_in_batch;
-        for batch in self.batches.iter_mut().flatten() {
-            if batch.load(self.left_in_batch as usize)? as u64 != self.left_in_batch {
-                return Err("a column is shorter than its row group".into());
-            }
-        }
-        Ok(true)
     }
-
-    fn open_row_group(&mut self) -> Attempt {
-        let group = self.file.get_row_group(self.next_row_group)?;
-        let (about, leaves) = (group.metadata(), group.metadata().schema_descr());
-        self.next_row_group += 1;
-        self.left_in_row_group = about.num_rows().try_into()?;
-        // The columns of an empty row group may point nowhere.
-        if self.left_in_row_group == 0 && about.columns().iter().all(|column| column.num_values() == 0) {
-            return Ok(());
-        }
-        let row_bytes = about.total_byte_size().unsigned_abs() / self.left_in_row_group.max(1);
-        self.batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS);
-        self.batches.resize_with(self.columns.kinds.len(), || None);
-        for leaf in 0..leaves.num_columns() {
-            let column = leaves.get_column_root_idx(leaf);
-            let kind = self.columns.kinds[column];
-            if kind != Kind::Nested {
-                self.batches[column] = Some(match group.get_column_reader(leaf)? {
-                    ColumnReader::BoolColumnReader(reader) => Values::boxed(reader, kind),
-                    ColumnReader::Int32ColumnReader(reader) => Values::boxed(reader, kind),
-                    ColumnReader::Int64ColumnReader(reader) => Values::boxed(reader, kind),
-                    ColumnReader::Int96ColumnReader(reader) => Values::boxed(reader, kind),
-                    ColumnReader::FloatColumnReader(reader) => Values::boxed(reader, kind),
-                    ColumnReader::DoubleColumnReader(reader) => Values::boxed(reader, kind),
-                    ColumnReader::ByteArrayColumnReader(reader) => Values::boxed(reader, kind),
-                    ColumnReader::FixedLenByteArrayColumnReader(reader) => Values::boxed(reader, kind),
-                });
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The error says what is wrong with the value.
-type Pushed = std::result::Result<(), &'static str>;
-
-/// Some rows of one column.
-trait Batch: Send {
-    /// Moves on to the next `rows`, and returns how many there were.
-    fn load(&mut self, rows: usize) -> Attempt<usize>;
-    fn push_next(&mut self, out: &mut Vec<u8>) -> Pushed;
-}
-
-struct Values<T: DataType> {
-    reader: ColumnReaderImpl<T>,
-    kind: Kind,
-    /// 0 for each null; empty if the column can have none.
-    levels: Vec<i16>,
-    values: Vec<T::T>,
-    next_level: usize,
-    next_value: usize,
-}
-
-impl<T: DataType<T: Stored>> Values<T> {
-    fn boxed(reader: ColumnReaderImpl<T>, kind: Kind) -> Box<dyn Batch> {
-        Box::new(Self { reader, kind, levels: Vec::new(), values: Vec::new(), next_level: 0, next_value: 0 })
-    }
-}
-
-impl<T: DataType<T: Stored>> Batch for Values<T> {
-    fn load(&mut self, rows: usize) -> Attempt<usize> {
-        self.levels.clear();
-        self.values.clear();
-        (self.next_level, self.next_value) = (0, 0);
-        Ok(self.reader.read_records(rows, Some(&mut self.levels), None, &mut self.values)?.0)
-    }
-
-    fn push_next(&mut self, out: &mut Vec<u8>) -> Pushed {
-        self.next_level += 1;
-        if self.levels.get(self.next_level - 1) == Some(&0) {
-            return Ok(());
-        }
-        self.next_value += 1;
-        self.values.get(self.next_value - 1).ok_or("fewer values than it says")?.push(self.kind, out)
-    }
-}
-
-/// One of Parquet's physical types.
-trait Stored {
-    fn push(&self, kind: Kind, out: &mut Vec<u8>) -> Pushed;
-}
-
-macro_rules! stored {
-    ($($type:ty),+ => |$value:ident, $kind:pat_param, $out:ident| $push:expr) => {$(
-        impl Stored for $type {
-            #[inline]
-            fn push(&self, $kind: Kind, $out: &mut Vec<u8>) -> Pushed {
-                let $value = self;
-                $push;
-                Ok(())
-            }
-        }
-    )+};
-}
-
-stored!(bool, f32, f64 => |value, _, out| push(out, value));
-stored!(i32, i64 => |value, kind, out| kind.push_integer(out, (*value).into()));
-stored!(ByteArray, FixedLenByteArray => |value, kind, out| kind.push_bytes(out, value.data())?);
-stored!(Int96 => |value, kind, out| kind.push_integer(out, nanos_since_1970(value.data())));
-
-fn nanos_since_1970(int96: &[u32]) -> i128 {
-    let nanos = (u64::from(int96[1]) << 32 | u64::from(int96[0])) as i64;
-    (i128::from(int96[2] as i32) - JULIAN_1970) * i128::from(DAY) + i128::from(nanos)
-}
-
-impl Length for Guarded {
-    fn len(&self) -> u64 {
-        self.size()
-    }
-}
-
-impl ChunkReader for Guarded {
-    type T = BufReader<Self>;
-
-    /// Only page headers are read this way.
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(self.buffered(start, 4 << 10))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        // Looked at first, so that a damaged length is never allocated.
-        if length as u64 > self.size().saturating_sub(start) {
-            return Err(ParquetError::EOF("a page runs past the end of the file".into()));
-        }
-        let mut bytes = vec![0; length];
-        self.starting_at(start).read_exact(&mut bytes)?;
-        Ok(bytes.into())
-    }
+    Ok(metadata)
 }

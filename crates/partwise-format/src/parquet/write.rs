@@ -1,283 +1,318 @@
-//! Turns staged text into Parquet files, holding one row group at a time. No value is rounded or cut to fit its type.
+//! Turns staged rows into Parquet files.
+//!
+//! A first pass over each part finds where its row groups end and what its values need. Then threads encode row groups
+//! side by side, and add them to their files in order. Only the rows decide the cuts, so the bytes are always the same.
 
-use std::collections::HashSet;
-use std::io::{self, Write};
-use std::sync::Arc;
+use std::io::{BufReader, Read};
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use bytes::Bytes;
-use parquet::basic::{Compression, LogicalType as Logical, Repetition, TimeUnit, Type as Physical};
-use parquet::column::writer::ColumnWriter;
-use parquet::data_type::{ByteArray, Int96};
-use parquet::errors::ParquetError;
-use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
+use parquet::basic::Compression;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{Type, TypePtr};
-use partwise_base::time::Written;
-use partwise_base::{Error, ErrorKind, Result, Watch, quoted};
-use partwise_store::Location;
+use parquet::schema::types::{ColumnPath, SchemaDescriptor, Type};
+use partwise_base::{Error, Remedy, Result, Watch, lock};
 use partwise_store::compress::Codec;
+use partwise_store::{Location, Sequential, Upload};
 
-use super::Columns;
-use super::kind::{JULIAN_1970, Kind};
-use crate::table::spelling::{DAY, Decimal, parse, parse_bool};
-use crate::table::staged::{Field, Row, each_row};
-use crate::table::{ColumnType, Schema, TableSpec};
+use super::choose::{Needs, columns_for};
+use super::columns::{Columns, nullable};
+use super::encode::{Encoded, RowEncoder, encode, failed};
+use super::kind::Kind;
+use crate::records::{LENGTH_BYTES, length_at};
+use crate::table::staged::Row;
+use crate::table::{Schema, StagedValue, TableSpec, guard};
 
-/// A row group ends when its values take this much memory.
-const ROW_GROUP_BYTES: usize = 32 << 20;
-/// What a value takes beyond its text, at most.
-const VALUE_BYTES: usize = 24;
+/// A row group ends after so many rows, or so many staged bytes.
+const ROW_GROUP_ROWS: usize = 256 << 10;
+const ROW_GROUP_BYTES: u64 = 16 << 20;
+/// A column with more distinct values than this holds is stored plainly.
+const DICTIONARY_BYTES: usize = 256 << 10;
+/// What the library takes for each leaf that it encodes, apart from its values.
+const LEAF_BYTES: u64 = 64 << 10;
 
 pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result {
-    let compression = match spec.codec {
+    let computed = match &spec.schema {
+        Schema::Computed(computed) => &computed[..],
+        Schema::Parquet(_) => &[],
+        Schema::Workbook => return Err(Error::usage("rows of a workbook can be copied only to a workbook")),
+    };
+    let needs = Mutex::new(vec![Needs::default(); computed.len()]);
+    let cuts = Mutex::new(vec![Vec::new(); files.len()]);
+    in_parallel(spec.threads.min(spec.memory / (8 << 20)), files.len(), |part| {
+        watch.check()?;
+        let mut own = vec![Needs::default(); computed.len()];
+        let groups = cut(spec, &files[part].0, watch, |column, value| {
+            if let Some((_, of)) = computed.get(column) {
+                own[column].note(value, *of);
+            }
+        })?;
+        lock(&cuts)[part] = groups;
+        lock(&needs).iter_mut().zip(own).for_each(|(needs, own)| needs.add(own));
+        Ok(())
+    })?;
+    let columns = match &spec.schema {
+        Schema::Parquet(columns) => {
+            let fields = columns.fields.iter().map(|field| nullable(field, field.name())).collect::<Result<_>>()?;
+            Columns::new(fields, columns.arrow_schema.clone())
+        }
+        _ => columns_for(computed, &lock(&needs), spec.input.as_ref())?,
+    };
+    let root = Type::group_type_builder("schema").with_fields(columns.fields.clone()).build().map_err(failed)?;
+    let (schema, properties) = (SchemaDescriptor::new(Arc::new(root)), properties(spec.codec, &columns)?);
+    let open = files.iter().map(|_| PartState::default()).collect::<Vec<_>>().into();
+    let writing = Writing { spec, files, watch, columns, schema, properties, open, appended: Condvar::new() };
+    writing.write_all(&lock(&cuts))
+}
+
+fn properties(codec: Option<Codec>, columns: &Columns) -> Result<WriterPropertiesPtr> {
+    let compression = match codec {
         None => Compression::SNAPPY,
         Some(Codec::Gzip) => Compression::GZIP(Default::default()),
         Some(Codec::Zstd) => Compression::ZSTD(Default::default()),
-        Some(_) => return Err(Error::usage("for Parquet, pass --compress gzip or zstd")),
-    };
-    let (columns, passes) = match &spec.schema {
-        Schema::Computed(computed) => {
-            let is_open = computed.iter().any(|(_, of)| matches!(of, ColumnType::Number | ColumnType::Time));
-            (survey(computed, if is_open { files } else { &[] }, watch)?, 1 + u64::from(is_open))
+        Some(_) => {
+            let remedy = Remedy::option_with("", "compress", "gzip or zstd");
+            return Err(Error::usage("Parquet cannot be compressed that way").advising(remedy));
         }
-        Schema::Parquet(columns) => {
-            columns.check_use(&[], true)?;
-            let fields = columns.fields.iter().map(nullable).collect::<Result<_>>()?;
-            (Columns::new(fields, columns.arrow_schema.clone()), 1)
-        }
-        Schema::Workbook => return Err(Error::usage("rows of a workbook can be copied only to a workbook")),
     };
-    let properties = WriterProperties::builder()
+    let mut properties = WriterProperties::builder()
         .set_compression(compression)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_key_value_metadata(columns.arrow_schema.clone().map(|pair| vec![pair]));
-    let properties = Arc::new(properties.build());
-    for (text, table) in files {
-        let mut refusal = None;
-        let written = table.write_with(|out| {
-            write_file(&columns, &properties, out, |each| each_row(text, watch, passes, each)).map_err(|error| {
-                // The staged name would only hide a cause that lies in the rows.
-                refusal = Some(error.clone()).filter(|error| error.kind() != ErrorKind::Io);
-                io::Error::other(error)
-            })
-        });
-        refusal.map_or(written, Err)?;
+    for (field, kind) in columns.fields.iter().zip(&columns.kinds) {
+        // Times seldom repeat.
+        if matches!(kind, Kind::Timestamp { .. }) {
+            properties = properties.set_column_dictionary_enabled(ColumnPath::from(field.name()), false);
+        }
     }
-    Ok(())
+    Ok(Arc::new(properties.build()))
 }
 
-/// What the values of a computed column need from its type.
-#[derive(Clone, Default)]
-struct Needs {
-    whole_digits: usize,
-    scale: usize,
-    passes_i64: bool,
-    has_offset: bool,
-    has_nanos: bool,
+/// The staged bytes of each row group of a part. A part with no rows has one empty range.
+fn cut(
+    spec: &TableSpec,
+    staged: &Location,
+    watch: &Watch,
+    mut note: impl FnMut(usize, StagedValue),
+) -> Result<Vec<Range<u64>>> {
+    let (mut groups, mut group, mut rows) = (Vec::new(), 0..0, 0);
+    let mut reader = StagedRows::new(spec, staged, staged.read()?, watch);
+    while let Some(len) = reader.next(|column, value| {
+        note(column, value);
+        Ok(())
+    })? {
+        (group.end, rows) = (group.end + len as u64, rows + 1);
+        if rows == ROW_GROUP_ROWS || group.end - group.start >= ROW_GROUP_BYTES {
+            groups.push(group.clone());
+            (group.start, rows) = (group.end, 0);
+        }
+    }
+    if rows > 0 || groups.is_empty() {
+        groups.push(group);
+    }
+    Ok(groups)
 }
 
-/// Chooses the types that hold every value in `files`.
-fn survey(computed: &[(String, ColumnType)], files: &[(Location, Location)], watch: &Watch) -> Result<Columns> {
-    let mut needs = vec![Needs::default(); computed.len()];
-    for (text, _) in files {
-        each_row(text, watch, 2, |row| {
-            // A value that does not parse is refused when it is written.
-            for ((field, needs), (_, of)) in row.fields().zip(&mut needs).zip(computed) {
-                if *of == ColumnType::Number
-                    && let Some(number) = Decimal::parse(field.text)
-                {
-                    needs.whole_digits = needs.whole_digits.max(number.whole.len());
-                    needs.scale = needs.scale.max(number.fraction.len());
-                    needs.passes_i64 |= number.whole.len() > 18 && parse::<i64>(field.text).is_none();
-                } else if *of == ColumnType::Time
-                    && let Ok(time) = Written::parse(field.text)
-                {
-                    needs.has_offset |= time.offset.is_some();
-                    needs.has_nanos |= time.nanos % 1000 != 0;
-                }
+struct Writing<'a> {
+    spec: &'a TableSpec,
+    files: &'a [(Location, Location)],
+    watch: &'a Watch,
+    columns: Columns,
+    schema: SchemaDescriptor,
+    properties: WriterPropertiesPtr,
+    open: Mutex<Vec<PartState>>,
+    appended: Condvar,
+}
+
+#[derive(Default)]
+struct PartState {
+    /// The row groups that have had their turn.
+    turns: usize,
+    /// `None` after the first turn if a row group failed.
+    file: Option<Box<ParquetUpload>>,
+}
+
+type ParquetUpload = SerializedFileWriter<Box<dyn Upload>>;
+
+impl Writing<'_> {
+    fn write_all(&self, cuts: &[Vec<Range<u64>>]) -> Result {
+        let tasks = cuts.iter().enumerate().flat_map(|(part, groups)| (0..groups.len()).map(move |at| (part, at)));
+        let tasks: Vec<_> = tasks.collect();
+        let largest = cuts.iter().flatten().map(|group| group.end - group.start).max().unwrap_or(0);
+        let for_a_thread = 2 * largest + LEAF_BYTES * self.schema.num_columns() as u64 + (4 << 20);
+        let threads = self.spec.threads.min((self.spec.memory as u64 / 4 * 3 / for_a_thread) as usize);
+        in_parallel(threads, tasks.len(), |task| {
+            let (part, at) = tasks[task];
+            let encoded = catch(|| self.encode(part, cuts[part][at].clone()));
+            let waited = self.appended.wait_while(lock(&self.open), |open| open[part].turns != at);
+            let file = waited.unwrap_or_else(PoisonError::into_inner)[part].file.take();
+            let appended = match file {
+                // The row group that failed reports it.
+                None if at > 0 => Ok(None),
+                file => catch(|| self.append(part, file, encoded?, at + 1 == cuts[part].len())),
+            };
+            let state = &mut lock(&self.open)[part];
+            state.turns += 1;
+            self.appended.notify_all();
+            state.file = appended?;
+            Ok(())
+        })
+    }
+
+    fn encode(&self, part: usize, range: Range<u64>) -> Result<Encoded> {
+        if range.is_empty() {
+            return Ok(Vec::new());
+        }
+        let staged = &self.files[part].0;
+        let mut rows = StagedRows::new(self.spec, staged, Sequential::new(staged.read()?.file, range), self.watch);
+        encode(&self.columns, &self.schema, &self.properties, |encoder: &mut RowEncoder| {
+            while rows.next(|column, value| encoder.push(column, value))?.is_some() {
+                encoder.end_row()?;
             }
             Ok(())
-        })?;
+        })
     }
-    let names = distinct(computed.iter().map(|(name, _)| name.as_str()));
-    let fields = names.iter().zip(computed).zip(needs).map(|((name, (_, of)), needs)| field_for(name, *of, &needs));
-    Ok(Columns::new(fields.collect::<Result<_>>()?, None))
-}
 
-/// Gives each repeat a number. Case does not tell names apart, as it does not for DuckDB and Spark.
-fn distinct<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
-    let mut taken: HashSet<_> = names.clone().map(str::to_lowercase).collect();
-    let mut seen = HashSet::new();
-    let mut choose = |name: &str| {
-        let (mut chosen, mut number, mut is_free) = (name.to_owned(), 1, seen.insert(name.to_lowercase()));
-        while !is_free {
-            number += 1;
-            chosen = format!("{name}_{number}");
-            is_free = taken.insert(chosen.to_lowercase());
-        }
-        chosen
-    };
-    names.map(&mut choose).collect()
-}
-
-fn field_for(name: &str, of: ColumnType, needs: &Needs) -> Result<TypePtr> {
-    let stored_as = |physical| Type::primitive_type_builder(name, physical).with_repetition(Repetition::OPTIONAL);
-    let Needs { whole_digits, scale, .. } = *needs;
-    let field = match of {
-        ColumnType::Text => stored_as(Physical::BYTE_ARRAY).with_logical_type(Some(Logical::String)),
-        ColumnType::Bool => stored_as(Physical::BOOLEAN),
-        ColumnType::Time => {
-            let unit = if needs.has_nanos { TimeUnit::NANOS } else { TimeUnit::MICROS };
-            stored_as(Physical::INT64).with_logical_type(Some(Logical::timestamp(needs.has_offset, unit)))
-        }
-        ColumnType::Number if scale == 0 && !needs.passes_i64 => stored_as(Physical::INT64),
-        ColumnType::Number if whole_digits + scale > 38 => {
-            return Err(Error::failed(format_args!(
-                "the column {} needs {whole_digits} digits before the point and {scale} after it, and a Parquet \
-                 decimal has 38 in all; round() it, or write it as text()",
-                quoted(name.as_bytes())
-            )));
-        }
-        // Always 38, so that the type does not change with the size of a day's totals.
-        ColumnType::Number => stored_as(Physical::FIXED_LEN_BYTE_ARRAY)
-            .with_length(16)
-            .with_logical_type(Some(Logical::decimal(scale as i32, 38)))
-            .with_precision(38)
-            .with_scale(scale as i32),
-    };
-    field.build().map(Arc::new).map_err(failed)
-}
-
-/// Another input with the same types may have nulls where this one allows none.
-fn nullable(field: &TypePtr) -> Result<TypePtr> {
-    let &Type::PrimitiveType { ref basic_info, physical_type, type_length, scale, precision } = &**field else {
-        return Ok(field.clone());
-    };
-    let field = Type::primitive_type_builder(basic_info.name(), physical_type)
-        .with_repetition(Repetition::OPTIONAL)
-        .with_converted_type(basic_info.converted_type())
-        .with_logical_type(basic_info.logical_type_ref().cloned())
-        .with_length(type_length)
-        .with_precision(precision)
-        .with_scale(scale)
-        .with_id(basic_info.has_id().then(|| basic_info.id()));
-    field.build().map(Arc::new).map_err(failed)
-}
-
-fn write_file(
-    columns: &Columns,
-    properties: &WriterPropertiesPtr,
-    out: &mut (dyn Write + Send),
-    rows: impl FnOnce(&mut dyn FnMut(&Row) -> Result) -> Result,
-) -> Result {
-    let schema = Type::group_type_builder("schema").with_fields(columns.fields.clone()).build().map_err(failed)?;
-    let mut file = SerializedFileWriter::new(out, Arc::new(schema), properties.clone()).map_err(failed)?;
-    let mut held: Vec<_> = columns.fields.iter().map(|_| Held::default()).collect();
-    let mut flush = |held: &mut [Held]| {
-        let mut group = file.next_row_group()?;
-        for held in held {
-            let mut column = group.next_column()?.ok_or(ParquetError::General("a column is missing".into()))?;
-            std::mem::take(held).write(column.untyped())?;
-            column.close()?;
-        }
-        group.close().map(drop)
-    };
-    let mut bytes = 0;
-    rows(&mut |row| {
-        row.check_width(held.len())?;
-        for ((value, held), (field, &kind)) in
-            row.fields().zip(&mut held).zip(columns.fields.iter().zip(&columns.kinds))
-        {
-            held.push(value, field, kind).ok_or_else(|| {
-                let (name, value) = (quoted(field.name().as_bytes()), quoted(value.text));
-                Error::failed(format_args!("the Parquet column {name} cannot hold {value}; write it as text()"))
-            })?;
-        }
-        bytes += row.bytes() + VALUE_BYTES * held.len();
-        if bytes >= ROW_GROUP_BYTES {
-            bytes = 0;
-            flush(&mut held).map_err(failed)?;
-        }
-        Ok(())
-    })?;
-    if bytes > 0 {
-        flush(&mut held).map_err(failed)?;
-    }
-    file.close().map(drop).map_err(failed)
-}
-
-fn failed(cause: ParquetError) -> Error {
-    match cause {
-        ParquetError::External(cause) => Error::new(ErrorKind::Io, cause),
-        _ => Error::failed(cause),
-    }
-}
-
-/// One column of a row group.
-#[derive(Default)]
-struct Held {
-    /// 0 for each null, and 1 for each value.
-    levels: Vec<i16>,
-    /// Each value as an integer, the bits of a float, or its end in `bytes`. An INT96 takes two: day, nanoseconds.
-    words: Vec<i64>,
-    bytes: Vec<u8>,
-}
-
-impl Held {
-    fn push(&mut self, value: Field, field: &Type, kind: Kind) -> Option<()> {
-        let &Type::PrimitiveType { physical_type, type_length, .. } = field else { return None };
-        let (text, is_null) = (value.text, value.is_null());
-        self.levels.push((!is_null).into());
-        let word = match physical_type {
-            _ if is_null => return Some(()),
-            Physical::BOOLEAN => parse_bool(text)?.into(),
-            Physical::INT32 => i32::try_from(kind.parse_integer(text)?).ok()?.into(),
-            Physical::INT64 => kind.parse_integer(text)?.try_into().ok()?,
-            Physical::INT96 => {
-                let nanos = kind.parse_integer(text)?;
-                self.words.push(i32::try_from(nanos.div_euclid(DAY.into()) + JULIAN_1970).ok()?.into());
-                nanos.rem_euclid(DAY.into()) as i64
-            }
-            Physical::FLOAT => parse::<f32>(text)?.to_bits().into(),
-            Physical::DOUBLE => parse::<f64>(text)?.to_bits() as i64,
-            Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY => {
-                let len = (physical_type != Physical::BYTE_ARRAY).then_some(type_length as usize);
-                kind.parse_bytes(text, len, &mut self.bytes)?;
-                self.bytes.len() as i64
+    /// Returns the file, unless it is finished.
+    fn append(
+        &self,
+        part: usize,
+        file: Option<Box<ParquetUpload>>,
+        encoded: Encoded,
+        is_last: bool,
+    ) -> Result<Option<Box<ParquetUpload>>> {
+        let location = &self.files[part].1;
+        let cannot_write = |cause| failed(cause).within(format_args!("cannot write {location}"));
+        let mut file = match file {
+            Some(file) => file,
+            None => {
+                let upload = location.store.create(&location.path).map_err(location.cannot("write"))?;
+                let (root, properties) = (self.schema.root_schema_ptr(), self.properties.clone());
+                Box::new(SerializedFileWriter::new(upload, root, properties).map_err(cannot_write)?)
             }
         };
-        self.words.push(word);
-        Some(())
+        if !encoded.is_empty() {
+            let mut group = file.next_row_group().map_err(cannot_write)?;
+            for (bytes, closed) in encoded {
+                group.append_column(&bytes, closed).map_err(cannot_write)?;
+            }
+            group.close().map_err(cannot_write)?;
+        }
+        if !is_last {
+            return Ok(Some(file));
+        }
+        file.into_inner().map_err(cannot_write)?.finish().map_err(location.cannot("write"))?;
+        Ok(None)
+    }
+}
+
+/// Reads staged rows: records of values if a job computed them, and otherwise CSV.
+struct StagedRows<'a> {
+    location: &'a Location,
+    input: BufReader<Sequential>,
+    watch: &'a Watch,
+    width: usize,
+    /// `None` for records.
+    text: Option<Row>,
+    /// Records that have been read, of which those from `at` on are yet to be handed out.
+    records: Vec<u8>,
+    at: usize,
+    unreported: usize,
+}
+
+impl<'a> StagedRows<'a> {
+    fn new(spec: &TableSpec, location: &'a Location, bytes: Sequential, watch: &'a Watch) -> Self {
+        let (width, text) = match &spec.schema {
+            Schema::Computed(columns) => (columns.len(), None),
+            Schema::Parquet(columns) => (columns.fields.len(), Some(Row::default())),
+            Schema::Workbook => (0, None),
+        };
+        let input = if location.is_local() { BufReader::with_capacity(64 << 10, bytes) } else { bytes.buffered() };
+        Self { location, input, watch, width, text, records: Vec::new(), at: 0, unreported: 0 }
     }
 
-    fn write(self, column: &mut ColumnWriter) -> parquet::errors::Result<usize> {
-        fn each<T>(words: &[i64], value: impl FnMut(i64) -> T) -> Vec<T> {
-            words.iter().copied().map(value).collect()
+    /// Gives `take` each value of the next row with its column, and returns the row's staged bytes.
+    #[inline(always)]
+    fn next(&mut self, mut take: impl FnMut(usize, StagedValue) -> Result) -> Result<Option<usize>> {
+        if self.unreported >= 64 << 10 {
+            // Every byte is read twice.
+            self.watch.advance(std::mem::take(&mut self.unreported) as u64 / 2);
+            self.watch.check()?;
         }
-        let (words, levels) = (&self.words[..], Some(&self.levels[..]));
-        let (bytes, mut start) = (Bytes::from(self.bytes), 0);
-        let mut slice = |end| ByteArray::from(bytes.slice(std::mem::replace(&mut start, end as usize)..end as usize));
-        match column {
-            ColumnWriter::BoolColumnWriter(to) => to.write_batch(&each(words, |word| word != 0), levels, None),
-            ColumnWriter::Int32ColumnWriter(to) => to.write_batch(&each(words, |word| word as i32), levels, None),
-            ColumnWriter::Int64ColumnWriter(to) => to.write_batch(words, levels, None),
-            ColumnWriter::Int96ColumnWriter(to) => {
-                let int96 = |&[day, nanos]: &[i64; 2]| {
-                    let mut value = Int96::new();
-                    value.set_data(nanos as u32, (nanos >> 32) as u32, day as u32);
-                    value
-                };
-                to.write_batch(&words.as_chunks().0.iter().map(int96).collect::<Vec<_>>(), levels, None)
+        if let Some(row) = &mut self.text {
+            if !row.read(&mut self.input).map_err(self.location.cannot("read"))? {
+                return Ok(None);
             }
-            ColumnWriter::FloatColumnWriter(to) => {
-                to.write_batch(&each(words, |word| f32::from_bits(word as u32)), levels, None)
+            row.check_width(self.width)?;
+            for (column, field) in row.fields().enumerate() {
+                take(column, if field.is_null() { StagedValue::Null } else { StagedValue::Spelled(field.text) })?;
             }
-            ColumnWriter::DoubleColumnWriter(to) => {
-                to.write_batch(&each(words, |word| f64::from_bits(word as u64)), levels, None)
+            self.unreported += row.bytes();
+            return Ok(Some(row.bytes()));
+        }
+        let len = loop {
+            let rest = &self.records[self.at..];
+            if let Some(len) = length_at(rest).map(|len| LENGTH_BYTES + len).filter(|&len| len <= rest.len()) {
+                break len;
             }
-            ColumnWriter::ByteArrayColumnWriter(to) => to.write_batch(&each(words, slice), levels, None),
-            ColumnWriter::FixedLenByteArrayColumnWriter(to) => {
-                to.write_batch(&each(words, |end| slice(end).into()), levels, None)
+            if !self.read_more()? {
+                return Ok(None);
+            }
+        };
+        // The bytes of later rows stay in view, so that a value can be loaded as one word.
+        let mut values = &self.records[self.at + LENGTH_BYTES..];
+        for column in 0..self.width {
+            take(column, StagedValue::take(&mut values).ok_or_else(|| self.damaged())?)?;
+        }
+        (self.at, self.unreported) = (self.at + len, self.unreported + len);
+        if self.records.len() - values.len() == self.at { Ok(Some(len)) } else { Err(self.damaged()) }
+    }
+
+    fn read_more(&mut self) -> Result<bool> {
+        self.records.drain(..std::mem::take(&mut self.at));
+        let (kept, left) = (self.records.len(), &self.input.get_ref().range);
+        let more = ((left.end - left.start) as usize + self.input.buffer().len()).min(128 << 10);
+        self.records.resize(kept + more, 0);
+        self.input.read_exact(&mut self.records[kept..]).map_err(self.location.cannot("read"))?;
+        if more == 0 && kept > 0 { Err(self.damaged()) } else { Ok(more > 0) }
+    }
+
+    #[cold]
+    fn damaged(&self) -> Error {
+        Error::failed("its staged rows are damaged").in_file(self.location)
+    }
+}
+
+fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    guard::catch(work).unwrap_or_else(|panic| Err(Error::failed(format_args!("cannot write parquet: {panic}"))))
+}
+
+/// Begins the tasks in order, and none after one has failed. The error is that of the first task that failed.
+pub fn in_parallel(threads: usize, tasks: usize, work: impl Fn(usize) -> Result + Sync) -> Result {
+    let (next, failures) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+    let take_tasks = || {
+        while lock(&failures).is_empty() {
+            let task = next.fetch_add(1, Relaxed);
+            if task >= tasks {
+                break;
+            }
+            if let Err(error) = catch(|| work(task)) {
+                lock(&failures).push((task, error));
             }
         }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..threads.min(tasks) {
+            // If the system refuses a thread, the others do its share.
+            _ = std::thread::Builder::new().spawn_scoped(scope, take_tasks);
+        }
+        take_tasks();
+    });
+    match lock(&failures).drain(..).min_by_key(|(task, _)| *task) {
+        Some((_, error)) => Err(error),
+        None => Ok(()),
     }
 }

@@ -8,7 +8,7 @@ use partwise_base::{Result, Watch};
 
 use crate::Format;
 use crate::format::{Cutting, FileFormat, Syntax};
-use crate::input::{Block, Contents, Layout, ReadOptions, Row, Section, Source, Stream};
+use crate::input::{Block, Contents, Layout, Pace, ReadOptions, Row, Section, Source, Stream};
 
 pub(crate) const LENGTH_BYTES: usize = 4;
 
@@ -61,10 +61,10 @@ struct RecordFile {
 }
 
 impl Section for RecordFile {
-    fn read(&mut self, block: &mut Block, bytes: usize) -> Result<bool> {
+    fn read(&mut self, block: &mut Block, pace: Pace) -> Result<bool> {
         block.first_line = self.line;
         block.bytes.append(&mut self.carry);
-        let wanted = length_at(&block.bytes).unwrap_or(0).max(bytes);
+        let wanted = length_at(&block.bytes).unwrap_or(0).max(pace.chunk_bytes);
         let read = (&mut self.stream).take(wanted as u64).read_to_end(&mut block.bytes);
         let has_more = read.and_then(|_| Ok(!self.stream.fill_buf()?.is_empty()));
         let has_more = has_more.map_err(|cause| self.source.cannot_read(cause))?;
@@ -87,14 +87,14 @@ impl Section for RecordFile {
 }
 
 #[inline]
-fn length_at(bytes: &[u8]) -> Option<usize> {
+pub(crate) fn length_at(bytes: &[u8]) -> Option<usize> {
     bytes.first_chunk().map(|length| u32::from_le_bytes(*length) as usize)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::input::{Origin, Pace, Reader};
+    use crate::input::{Origin, Reader};
 
     fn read(file: &[u8], chunk_bytes: usize) -> Result<Vec<(u64, Vec<u8>)>> {
         let options = ReadOptions { format: Some(Format::RECORDS), ..ReadOptions::default() };

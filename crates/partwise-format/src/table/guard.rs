@@ -39,6 +39,12 @@ impl Guarded {
         BufReader::with_capacity(capacity, self.starting_at(at))
     }
 
+    /// Makes `error` the one that [`Self::run`] gives, whatever the library makes of the one that this returns.
+    pub fn fail(&self, error: Error) -> io::Error {
+        *lock(&self.store_failure) = Some(error.clone());
+        io::Error::other(error)
+    }
+
     pub fn run<T>(&self, work: impl FnOnce() -> Attempt<T>) -> Result<T> {
         let cause = match catch(work).unwrap_or_else(|panic| Err(panic.into())) {
             Ok(done) => return lock(&self.store_failure).take().map_or(Ok(done), Err),

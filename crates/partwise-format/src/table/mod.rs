@@ -1,8 +1,8 @@
-//! Parquet and xlsx. Inside partwise their rows are comma-separated text, so every job treats them like any other
-//! input and output: a format turns a file into that text, and [`write`] turns staged text into files.
+//! What the binary formats share. A job stages its rows for them, and [`write`] turns the staged rows into files.
 //!
-//! The text is RFC 4180 in UTF-8 with LF line ends. Null is an empty field and empty text is `""`. Numbers are plain
-//! decimals, times are ISO 8601, and truth values are `true` and `false`.
+//! Computed rows are staged for Parquet as values (`values`). All others are staged as text (`staged`, `spelling`):
+//! RFC 4180 in UTF-8 with LF line ends. Null is an empty field and empty text is `""`. Numbers are plain decimals,
+//! times are ISO 8601, and truth values are `true` and `false`.
 
 // The two formats share their plumbing, and each uses only some of it.
 #![cfg_attr(not(all(feature = "parquet", feature = "xlsx")), allow(dead_code, unused_variables))]
@@ -11,15 +11,17 @@ pub(crate) mod guard;
 pub(crate) mod pieces;
 pub(crate) mod spelling;
 pub(crate) mod staged;
+mod values;
 
 use std::sync::Arc;
 
 pub use guard::catches_panic;
+pub use values::StagedValue;
 
 use partwise_base::{Error, Result, Watch};
 use partwise_store::Location;
 use partwise_store::compress::Codec;
-use partwise_store::output::{Convert, Staged};
+use partwise_store::output::{Convert, FileEntry, Staged};
 
 use crate::Format;
 use crate::format::{Cutting, FileFormat, Syntax};
@@ -42,29 +44,12 @@ pub enum Schema {
 pub enum ColumnType {
     Text,
     Number,
+    Float,
     Time,
+    Date,
     Bool,
-}
-
-impl Schema {
-    /// Refuses a job that reads a column whose text is not its value, or copies rows that cannot be written back.
-    /// `slots` count from 0 at the start, or from -1 at the end.
-    pub fn check_use(&self, slots: &[isize], copied: bool) -> Result {
-        match self {
-            #[cfg(feature = "parquet")]
-            Self::Parquet(columns) => columns.check_use(slots, copied),
-            _ => Ok(()),
-        }
-    }
-}
-
-pub(crate) struct TableText {
-    /// The header row, then the rows. For a sheet, each line is the row with that number.
-    pub text: crate::input::Stream,
-    /// What `split` and `sort` need to write these rows again as they were.
-    pub schema: Schema,
-    /// What the file holds and the text does not, for the user.
-    pub notes: Vec<String>,
+    /// The text of the column at this place in [`TableSpec::input`], which keeps its type where the format can.
+    Field(usize),
 }
 
 /// How to write a table.
@@ -75,6 +60,8 @@ pub struct TableSpec {
     /// The header row as text, where the columns have names.
     pub header: Vec<u8>,
     pub codec: Option<Codec>,
+    /// The columns of the job's first input file.
+    pub input: Option<Schema>,
     /// What writing may use.
     pub threads: usize,
     pub memory: usize,
@@ -83,7 +70,7 @@ pub struct TableSpec {
 impl TableSpec {
     /// It is written on one thread, until whoever runs the job allows more.
     pub fn new(format: Format, schema: Schema, header: Vec<u8>, codec: Option<Codec>) -> Self {
-        Self { format, schema, header, codec, threads: 1, memory: 0 }
+        Self { format, schema, header, codec, input: None, threads: 1, memory: 0 }
     }
 
     /// Refuses what [`write`] would refuse whatever the rows are, so that a job can fail before it starts.
@@ -105,6 +92,30 @@ impl Convert for TableSpec {
         for (staged, (text, table)) in parts.iter_mut().zip(files) {
             text.remove()?;
             staged.bytes = table.read()?.range.end;
+        }
+        Ok(())
+    }
+
+    fn unify(
+        &self,
+        folder: &Location,
+        parts: &mut Vec<Staged>,
+        kept: &[(Location, FileEntry)],
+        watch: &Watch,
+    ) -> Result {
+        let all = parts.iter().map(|staged| folder.join(&staged.file)).chain(kept.iter().map(|(file, _)| file.clone()));
+        let name = |at: usize| format!("{at}.unified");
+        let files: Vec<_> = all.enumerate().map(|(at, file)| (file, folder.join(name(at)))).collect();
+        let (new_count, are_rewritten) = (parts.len(), self.format.unify(self, &files, watch)?);
+        for (at, _) in are_rewritten.into_iter().enumerate().filter(|(_, is_rewritten)| *is_rewritten) {
+            let (file, bytes) = (name(at), files[at].1.read()?.range.end);
+            if at < new_count {
+                files[at].0.remove()?;
+                (parts[at].file, parts[at].bytes) = (file, bytes);
+            } else {
+                let FileEntry { part, rows, .. } = kept[at - new_count].1.clone();
+                parts.push(Staged { part, file, rows, bytes, kept: Vec::new() });
+            }
         }
         Ok(())
     }

@@ -26,19 +26,19 @@ impl Field<'_> {
     }
 }
 
-/// Calls `each` on every row of `file`, and advances `watch` by a `passes`th of their bytes.
-pub fn each_row(file: &Location, watch: &Watch, passes: u64, mut each: impl FnMut(&Row) -> Result) -> Result {
+/// Calls `each` on every row of `file`, and advances `watch` by their bytes.
+pub fn each_row(file: &Location, watch: &Watch, mut each: impl FnMut(&Row) -> Result) -> Result {
     let (mut text, mut row, mut unreported) = (file.read()?.buffered(), Row::default(), 0);
     watch.check()?;
     while row.read(&mut text).map_err(file.cannot("read"))? {
         each(&row)?;
         unreported += row.line.len() as u64;
         if unreported >= 64 << 10 {
-            watch.advance(std::mem::take(&mut unreported) / passes);
+            watch.advance(std::mem::take(&mut unreported));
             watch.check()?;
         }
     }
-    watch.advance(unreported / passes);
+    watch.advance(unreported);
     Ok(())
 }
 
@@ -73,7 +73,7 @@ impl Row {
         })
     }
 
-    fn read(&mut self, text: &mut impl BufRead) -> io::Result<bool> {
+    pub fn read(&mut self, text: &mut impl BufRead) -> io::Result<bool> {
         self.line.clear();
         self.text.clear();
         self.ends.clear();

@@ -36,7 +36,7 @@ pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
             (Some(header), None) => sheet.push(header, |_, field| copied(field))?,
             (None, _) => {}
         }
-        each_row(text, watch, 1, |row| match &types {
+        each_row(text, watch, |row| match &types {
             Some(types) => {
                 row.check_width(types.len())?;
                 sheet.push(row, |column, field| computed(field.text, types[column]))
@@ -81,11 +81,12 @@ const LOOKS: [(&str, u8); 8] = [
 
 fn computed(text: &[u8], of: ColumnType) -> Option<Cell> {
     match of {
-        ColumnType::Text => None,
+        ColumnType::Text | ColumnType::Field(_) => None,
         ColumnType::Number => {
             number(text).filter(|_| Decimal::parse(text).is_some_and(|n| n.significant_digits() <= 15))
         }
-        ColumnType::Time => time(text),
+        ColumnType::Float => number(text),
+        ColumnType::Time | ColumnType::Date => time(text),
         ColumnType::Bool => parse_bool(text).map(Cell::Bool),
     }
 }

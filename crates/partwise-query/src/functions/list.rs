@@ -59,6 +59,10 @@ fn piece(whole: Cell, from: usize, to: usize) -> Cell {
     Cell::text(start + from..start + to).only_if(from < to)
 }
 
+pub fn elements(call: Call) -> Result<List> {
+    pieces(call.taking(&[Type::Text])?.args, |args, done, heap, out| super::json::elements(args[0], done, heap, out))
+}
+
 pub fn words(call: Call) -> Result<List> {
     pieces(call.taking(&[Type::Text])?.args, |args, done, heap, out| Ok(cut_words(args[0], done, &heap.bytes, out)))
 }

@@ -2,6 +2,7 @@
 
 mod call;
 mod float;
+mod json;
 mod list;
 mod logic;
 mod lookup;
@@ -120,6 +121,7 @@ const FUNCTIONS: [(&str, &[Function]); 8] = [
         list("chars(x)", "Each character", list::chars),
         list("list(x, ...)", "Those values", list::list),
         list("series(from, to)", "The integers from one to the other, both included", list::series),
+        list("elements(x)", "Those of a JSON array or a Parquet list", list::elements),
         list("periods(from, to, unit)", "The start of each calendar unit, such as 'month', that the span touches", list::periods),
     ]),
     ("The row's place", &[
@@ -186,7 +188,8 @@ pub fn operator(call: Call) -> Result<Typed> {
         "like" => pattern::like(call),
         "||" => text::concatenate(call),
         "number" => stated(call, Type::Number),
-        "." | "[]" => Err(call.args[0].span.mistake("this is not the name of a joined table or of a list")),
+        "." => json::member(call),
+        "[]" => json::index(call),
         "filter" => Err(call.span.mistake("only an aggregate takes a `filter`")),
         "negate" => number::negate(call),
         _ => number::arithmetic(call),

@@ -138,6 +138,10 @@ pub struct CommonArgs {
     /// Each row's part: with --parts a number from 0 to N-1; without, a name
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true, help_heading = PARTS)]
     pub route: Option<String>,
+    /// Write Hive's key=value folders, such as 'site, month(start) as month'
+    #[arg(long, value_name = "EXPRS", allow_hyphen_values = true, help_heading = PARTS)]
+    #[arg(conflicts_with_all = ["parts", "route", "name", "expect"])]
+    pub partition_by: Vec<String>,
     /// Each part's path in the folder, such as 'month={part}/data.csv' [default: {part}.csv]
     #[arg(long, value_name = "PATH", help_heading = PARTS)]
     pub name: Option<String>,
@@ -178,7 +182,7 @@ pub struct CommonArgs {
 impl CommonArgs {
     /// Whether the output is a folder of parts.
     pub fn is_routed(&self) -> bool {
-        self.parts.is_some() || self.route.is_some()
+        self.parts.is_some() || self.route.is_some() || !self.partition_by.is_empty()
     }
 }
 

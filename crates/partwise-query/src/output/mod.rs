@@ -5,14 +5,15 @@ mod target;
 
 use partwise_base::{Error, Result};
 use partwise_engine::{Parts, Shape};
-use partwise_format::Format;
+use partwise_format::input::Layout;
 use partwise_format::table::{ColumnType, Schema, TableSpec};
+use partwise_format::{Format, Syntax};
 use partwise_store::encoding::BOM;
 use partwise_store::output::{Encoder, JobEntry};
 
 use self::printer::{Printer, Style};
 pub use self::target::Target;
-use crate::builder::Typed;
+use crate::builder::{Builder, Type, Typed};
 use crate::options::CommonArgs;
 use crate::route::Route;
 use crate::syntax::{Expr, Piece, Span, parse_template};
@@ -31,6 +32,8 @@ pub struct RowOutput {
     /// What [`Self::print`] needs for each row, in order.
     pub values: Vec<Typed>,
     columns: Vec<(String, Kind)>,
+    /// For each column, the index of the input's field that it passes on unchanged.
+    fields: Vec<Option<usize>>,
     printer: Printer,
     target: Target,
     /// Whether all parts share one stream, where each row starts with its part.
@@ -51,6 +54,17 @@ impl RowOutput {
         target.stem = options.stem;
         let style = choose_style(options, route, &target)?;
         let has_part_column = route.is_routed && target.is_stdout;
+        let mut written = Vec::new();
+        for (name, typed) in columns {
+            match &route.partitioning {
+                Some(partitioning) if options.line.is_none() && partitioning.holds(name, typed)? => {}
+                _ => written.push((name.clone(), typed.clone())),
+            }
+        }
+        if written.is_empty() && route.partitioning.is_some() {
+            return Err(Error::usage("the folders hold every column, so no column is left for the files"));
+        }
+        let columns = &written[..];
         let kinds: Vec<_> = columns.iter().map(|(name, typed)| (name.clone(), typed.kind())).collect();
         let (printer, values) = match options.line {
             Some(template) => bind_line(template, columns, bind)?,
@@ -64,7 +78,13 @@ impl RowOutput {
             (None, Style::Format(format)) => format.name().into(),
             (None, _) => "Hadoop's text".into(),
         };
-        Ok(Self { values, columns: kinds, printer, target, has_part_column, description })
+        Ok(Self { values, columns: kinds, fields: Vec::new(), printer, target, has_part_column, description })
+    }
+
+    /// Lets columns that are bare fields keep the types that the input stores them in, where the format can.
+    pub fn keep_types(&mut self, builder: &Builder) {
+        let field = |value: &Typed| builder.as_field(value).filter(|_| value.of == Type::Field).map(|(field, _)| field);
+        self.fields = self.values.iter().map(field).collect();
     }
 
     /// Appends row `at` of `columns`, which hold [`Self::values`], or says why the format cannot hold it.
@@ -80,7 +100,7 @@ impl RowOutput {
     }
 
     /// `has_names` says whether to write a header. It adds the format to `job`.
-    pub fn shape(&self, has_names: bool, mut job: JobEntry) -> Result<Shape> {
+    pub fn shape(&self, has_names: bool, first: Option<&Layout>, mut job: JobEntry) -> Result<Shape> {
         self.target.describe(&self.description, &mut job);
         let (style, codec) = (self.printer.style, self.target.codec);
         let lead = self.has_part_column.then(|| style.lead());
@@ -91,11 +111,22 @@ impl RowOutput {
         let Some(format) = format.filter(|format| format.is_binary()) else {
             let has_bom = self.target.has_bom && style != Style::Aligned;
             let header = [if has_bom { BOM } else { b"" }, &header].concat();
-            let encoder = Encoder { header, codec, is_aligned: style == Style::Aligned, ..Encoder::default() };
+            let is_json_array = format.is_some_and(|format| format.syntax() == Syntax::Json { is_array: true });
+            let encoder =
+                Encoder { header, codec, is_aligned: style == Style::Aligned, is_json_array, ..Encoder::default() };
             return Ok(Shape { encoder, names, table: None, job, lead, ..Shape::default() });
         };
-        let columns = self.columns.iter().map(|(name, kind)| (name.clone(), column_type(*kind))).collect();
-        let table = TableSpec::new(format, Schema::Computed(columns), header, codec);
+        let mut columns: Vec<_> = self.columns.iter().map(|(name, kind)| (name.clone(), column_type(*kind))).collect();
+        for ((_, of), field) in columns.iter_mut().zip(&self.fields) {
+            if let (Some(field), Some(layout)) = (*field, first)
+                && layout.folder_value(field).is_none()
+                && let Some(&slot @ 0..) = layout.slots.get(field)
+            {
+                *of = ColumnType::Field(slot as usize);
+            }
+        }
+        let input = first.and_then(|layout| layout.schema.clone());
+        let table = TableSpec { input, ..TableSpec::new(format, Schema::Computed(columns), header, codec) };
         table.check()?;
         Ok(Shape { names, table: Some(table), job, ..Shape::default() })
     }
@@ -104,6 +135,9 @@ impl RowOutput {
 fn choose_style(options: OutputOptions, route: &Route, target: &Target) -> Result<Style> {
     let format = options.format.or(target.format);
     target.check(format)?;
+    if format.is_none() {
+        target.check_extension(None)?;
+    }
     Ok(match format {
         Some(format) if options.line.is_some() && format.is_binary() => {
             return Err(Error::usage(format_args!("--line writes text, which cannot be a file of {}", format.name())));
@@ -139,8 +173,10 @@ fn bind_line(
 fn column_type(kind: Kind) -> ColumnType {
     match kind {
         Kind::Text => ColumnType::Text,
-        Kind::Number | Kind::Float => ColumnType::Number,
-        Kind::Time | Kind::Date => ColumnType::Time,
+        Kind::Number => ColumnType::Number,
+        Kind::Float => ColumnType::Float,
+        Kind::Time => ColumnType::Time,
+        Kind::Date => ColumnType::Date,
         Kind::Bool => ColumnType::Bool,
     }
 }

@@ -2,7 +2,8 @@
 
 use partwise_base::quoted;
 use partwise_engine::key::append;
-use partwise_format::{Format, Syntax};
+use partwise_format::table::StagedValue;
+use partwise_format::{Format, Syntax, records};
 use partwise_store::output::Part;
 
 use crate::value::{Cell, Heap, Kind};
@@ -27,6 +28,8 @@ enum Quoting {
     Escapes,
     None,
     Json,
+    /// Nothing is printed: the row is staged as values.
+    Values,
     /// Empty text is quoted where it must differ from null.
     Quotes {
         delimiter: u8,
@@ -67,6 +70,10 @@ impl Printer {
     /// Appends the row at `at` of `columns`, or says why this style cannot hold it.
     #[inline(always)]
     pub fn write(&self, columns: &[&[Cell]], at: usize, heap: &Heap, out: &mut Vec<u8>) -> Result<(), String> {
+        if self.quoting == Quoting::Values {
+            self.stage(columns, at, heap, out);
+            return Ok(());
+        }
         let (start, is_json) = (out.len(), self.quoting == Quoting::Json);
         for ((kind, before), column) in self.values.iter().zip(columns) {
             push_short(before, out);
@@ -87,6 +94,41 @@ impl Printer {
         }
         push_short(&self.end, out);
         Ok(())
+    }
+
+    fn stage(&self, columns: &[&[Cell]], at: usize, heap: &Heap, out: &mut Vec<u8>) {
+        records::put(out, |out| {
+            for ((kind, _), column) in self.values.iter().zip(columns) {
+                stage_value(*kind, column[at], heap, out);
+            }
+        });
+    }
+}
+
+#[inline(always)]
+fn stage_value(kind: Kind, cell: Cell, heap: &Heap, out: &mut Vec<u8>) {
+    match kind {
+        _ if !cell.is_value() => StagedValue::Null.put(out),
+        Kind::Text => StagedValue::Spelled(heap.text(cell)).put(out),
+        Kind::Number if cell.is_short() => StagedValue::Number { units: cell.mantissa(), scale: cell.scale() }.put(out),
+        Kind::Time if heap.time(cell).nanos.is_multiple_of(1000) => {
+            let time = heap.time(cell);
+            let micros = time.instant().0 * 1_000_000 + i64::from(time.nanos / 1000);
+            StagedValue::Time { micros, has_offset: time.offset.is_some() }.put(out);
+        }
+        Kind::Float => StagedValue::Word(heap.float(cell).to_bits() as i64).put(out),
+        Kind::Date => StagedValue::Word(heap.time(cell).days()).put(out),
+        Kind::Bool => StagedValue::Word((cell == Cell::TRUE).into()).put(out),
+        Kind::Number | Kind::Time => {
+            // The length comes first, so the text is printed after the row so far, and then moved.
+            let start = out.len();
+            heap.print(kind, cell, out);
+            let mut printed = [0; 96];
+            let printed = &mut printed[..out.len() - start];
+            printed.copy_from_slice(&out[start..]);
+            out.truncate(start);
+            StagedValue::Spelled(printed).put(out);
+        }
     }
 }
 
@@ -158,7 +200,8 @@ impl Style {
             Self::Free => Quoting::None,
             Self::Format(format) => match format.syntax() {
                 Syntax::Delimited(delimiter) => Quoting::Quotes { delimiter, quotes_empty: format.is_binary() },
-                Syntax::Json => Quoting::Json,
+                Syntax::Json { .. } => Quoting::Json,
+                Syntax::Values => Quoting::Values,
             },
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use partwise_base::{Error, Result};
+use partwise_base::{Error, Remedy, Result};
 use partwise_engine::Parts;
 use partwise_format::Format;
 use partwise_store::compress::Codec;
@@ -10,6 +10,17 @@ use partwise_store::output::{JobEntry, Template};
 
 use crate::options::CommonArgs;
 use crate::route::Route;
+
+/// Extensions of binary formats and archives. No tool would open text under such a name.
+const UNWRITABLE: [&str; 18] = [
+    "7z", "arrow", "avro", "docx", "duckdb", "feather", "h5", "ods", "orc", "pdf", "rar", "sqlite", "tar", "tgz",
+    "xls", "xlsb", "xlsm", "zip",
+];
+
+fn unwritable_extension(file: &Path) -> Option<&'static str> {
+    let extension = Codec::strip(file).extension()?;
+    UNWRITABLE.into_iter().find(|known| extension.eq_ignore_ascii_case(known))
+}
 
 pub struct Target {
     pub is_stdout: bool,
@@ -20,6 +31,9 @@ pub struct Target {
     /// What the names of numbered parts start with.
     pub stem: &'static str,
     name: Option<String>,
+    /// The extension, if it promises a format that cannot be written.
+    unwritable: Option<&'static str>,
+    is_hive: bool,
     /// Of a folder.
     parts: Option<Parts>,
 }
@@ -46,8 +60,23 @@ impl Target {
             stem: "part-r-",
             has_bom: args.bom,
             name: args.name.clone(),
+            unwritable: unwritable_extension(&file).filter(|_| args.name.is_some() || !route.is_routed),
+            is_hive: route.partitioning.is_some(),
             parts: route.is_routed.then_some(route.parts),
         })
+    }
+
+    /// Refuses a name that promises a format that cannot be written. Rows that are copied from a file with such a name,
+    /// which is then only a name, may keep it.
+    pub fn check_extension(&self, copied_from: Option<&Path>) -> Result {
+        let Some(extension) = self.unwritable.filter(|&own| Some(own) != copied_from.and_then(unwritable_extension))
+        else {
+            return Ok(());
+        };
+        let formats = Format::all_names().collect::<Vec<_>>().join(", ");
+        let error = Error::usage(format_args!("partwise cannot write .{extension}; it writes {formats}"));
+        let remedy = Remedy::option("to write one of those under this name", "format");
+        Err(if copied_from.is_some() { error } else { error.advising(remedy) })
     }
 
     /// Refuses a format that can be only a file.
@@ -68,6 +97,7 @@ impl Target {
         let mut name = match (self.name.clone(), self.parts, format) {
             (_, None, _) => return Ok(None),
             (Some(name), _, _) => name,
+            _ if self.is_hive => format!("{}00000.{extension}", self.stem),
             (None, Some(Parts::Named), _) => format!("{{part}}.{extension}"),
             (None, _, Some(format)) if format.delimiter().is_none() => {
                 format!("{}{{part}}.{}", self.stem, format.name())
@@ -80,7 +110,7 @@ impl Target {
         {
             name = format!("{name}.{}", codec.extension());
         }
-        Template::new(&name).map(Some)
+        if self.is_hive { Template::hive(&name) } else { Template::new(&name) }.map(Some)
     }
 
     /// `format` is in words.

@@ -12,6 +12,7 @@ use partwise_store::output::Meaning;
 use super::Rows;
 use super::columns::{Columns, RowSource};
 use super::level::{Action, Join, JoinKind, Level};
+use super::prune::{Necessary, WherePruner};
 use super::scope::{BoundLevel, Carried, Definition, RowScope, TableBinder};
 use crate::bind::bind;
 use crate::builder::{Builder, Type, Typed};
@@ -24,7 +25,7 @@ pub struct RowBinder<'a> {
     pub builder: Builder,
     pub scope: RowScope,
     pub args: &'a CommonArgs,
-    filter: Option<Typed>,
+    filter: Option<(Typed, Necessary)>,
 }
 
 /// All that a command reads.
@@ -67,8 +68,14 @@ impl<'a> RowBinder<'a> {
         scope.bind_levels(&mut builder)?;
         let mut binder = Self { builder, scope, args, filter: None };
         if let Some(filter) = &args.filter {
-            let condition = binder.bind(&parse_one(&Span::new("--where", filter))?)?;
-            binder.filter = Some(binder.builder.convert(&condition, Type::Bool)?);
+            let expr = parse_one(&Span::new("--where", filter))?;
+            let condition = binder.bind(&expr)?;
+            let condition = binder.builder.convert(&condition, Type::Bool)?;
+            let mut necessary = Necessary::All(Vec::new());
+            if binder.builder.lookups.is_empty() {
+                necessary = Necessary::of(&expr, &mut binder.scope, &mut binder.builder)?;
+            }
+            binder.filter = Some((condition, necessary));
         }
         Ok(binder)
     }
@@ -120,8 +127,13 @@ impl<'a> RowBinder<'a> {
         rows.options = rows.columns.options(carried.contains(&Carried::Row));
         // A shuffled join carries each row's line along, for the day that the row turns out bad.
         rows.options.needs_lines = carried.contains(&Carried::LineNumber) || !tables.is_empty();
-        if let Some(condition) = filter {
+        if let Some((condition, necessary)) = filter {
             let program = builder.program([&condition])?;
+            // Joins and lookups count their matches, and a full join needs every row.
+            if tables.is_empty() && !builder.lookups.iter().any(|lookup| lookup.is_in(&program)) {
+                let (program, nulls, times) = (builder.program([&condition])?, rows.nulls.clone(), rows.times.clone());
+                rows.options.pruner = Some(Arc::new(WherePruner { program, necessary, nulls, times }));
+            }
             rows.filter = Some((filter_depth(&program, &carried, &levels), program));
         }
         (rows.levels, rows.carried) = (levels, carried);
@@ -241,6 +253,7 @@ fn plain_rows(columns: Columns, builder: &Builder, program: Program) -> Rows {
         kinds: columns.kinds(),
         nulls: columns.reading.null.iter().map(|null| null.trim().into()).collect(),
         columns,
+        times: builder.times.clone(),
         levels: Vec::new(),
         sets_bad_rows_aside: false.into(),
         carried: Vec::new(),

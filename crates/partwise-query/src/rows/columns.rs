@@ -49,6 +49,8 @@ pub struct Columns {
     pub reads_line: bool,
     /// How many columns `*` stood for in the first file. No other file may have more.
     pub all: Option<usize>,
+    /// Their names. No row of JSON may have another key.
+    all_names: Option<Vec<String>>,
     /// Set if only `*` says that there is a header; it holds the first of its names that looks like data.
     implied_header: Option<Option<String>>,
 }
@@ -77,7 +79,16 @@ impl Columns {
                 .map_err(|problem| Error::usage(format_args!("--columns: {problem}")))?;
         }
         let reading = reading.clone();
-        Ok(Self { source, reading, given, used: Vec::new(), reads_line: false, all: None, implied_header: None })
+        Ok(Self {
+            source,
+            reading,
+            given,
+            used: Vec::new(),
+            reads_line: false,
+            all: None,
+            all_names: None,
+            implied_header: None,
+        })
     }
 
     pub fn bind(&mut self, column: Column, span: &Span, builder: &mut Builder) -> Result<Typed> {
@@ -86,6 +97,7 @@ impl Columns {
             return Ok(builder.input(Input::Field(index), step.columns[index].1, span));
         }
         let column = match column {
+            Column::Named(ref name) if self.is_folder_without_header(name)? => column,
             Column::Named(name) if !self.given.is_empty() => {
                 let Some((_, place)) = self.given.iter().find(|(given, _)| same_name(given, &name)) else {
                     let names: Vec<_> = self.given.iter().map(|(given, _)| given.clone()).collect();
@@ -100,15 +112,28 @@ impl Columns {
             }
             column => column,
         };
-        let is_same = |other: &Column| match (&column, other) {
-            (Column::Named(a), Column::Named(b)) => same_name(a, b),
-            (a, b) => a == b,
-        };
-        let index = self.used.iter().position(|(other, _)| is_same(other)).unwrap_or(self.used.len());
+        // Names that differ in case stay apart, since they may be two keys of JSON.
+        let index = self.used.iter().position(|(other, _)| *other == column).unwrap_or(self.used.len());
         if index == self.used.len() {
             self.used.push((column, span.clone()));
         }
         Ok(builder.input(Input::Field(index), Type::Field, span))
+    }
+
+    /// Whether only a `key=value` folder can give this name, since the job says that no header does.
+    fn is_folder_without_header(&self, name: &str) -> Result<bool> {
+        let is_given = self.given.iter().any(|(given, _)| same_name(given, name));
+        let (RowSource::Files(files), false) = (&self.source, is_given || self.names_need_header()) else {
+            return Ok(false);
+        };
+        let column = Column::Named(name.into());
+        partwise_launch::remember(|| {
+            Ok(files.sources().is_ok_and(|sources| sources.iter().any(|source| source.folder_value(&column).is_some())))
+        })
+    }
+
+    fn names_need_header(&self) -> bool {
+        self.given.is_empty() && !self.reading.no_header
     }
 
     /// What `*` stands for, with names. Whether files have a header follows from the rest of the job, so that is bound first.
@@ -117,18 +142,30 @@ impl Columns {
             RowSource::Step(step) => {
                 return Ok((0..).zip(&step.columns).map(|(at, (name, _))| (name.clone(), Column::At(at))).collect());
             }
-            RowSource::Files(_) if !self.given.is_empty() => {
-                return Ok(self.given.iter().map(|(name, place)| (name.clone(), Column::At(*place))).collect());
+            RowSource::Files(files) if !self.given.is_empty() => {
+                let mut all: Vec<_> =
+                    self.given.iter().map(|(name, place)| (name.clone(), Column::At(*place))).collect();
+                let folders = partwise_launch::remember(|| {
+                    Ok(files.sources()?.first().map(|source| source.folders.clone()).unwrap_or_default())
+                })?;
+                for (key, _) in folders {
+                    if !all.iter().any(|(name, _)| same_name(name, &key)) {
+                        all.push((key.clone(), Column::Named(key)));
+                    }
+                }
+                return Ok(all);
             }
             RowSource::Files(files) => files.clone(),
         };
         if self.used.is_empty() && !self.reading.header && !self.reading.no_header {
             self.implied_header = Some(None);
         }
-        let options = self.options(false);
-        let (names, width) = partwise_launch::remember(|| {
+        let options = ReadOptions { is_header_implied: false, ..self.options(false) };
+        let (names, width, has_keys, folder_names) = partwise_launch::remember(|| {
             let layout = files.layout(&options).map_err(|error| self.explain(error))?;
-            Ok(layout.map(|layout| (layout.names.clone(), layout.width())).unwrap_or_default())
+            Ok(layout
+                .map(|layout| (layout.names.clone(), layout.width(), layout.has_keys(), layout.folder_names))
+                .unwrap_or_default())
         })?;
         if let Some(suspect) = &mut self.implied_header {
             *suspect = names.iter().find(|name| name.parse::<f64>().is_ok_and(f64::is_finite)).cloned();
@@ -137,14 +174,15 @@ impl Columns {
         for at in 0..if names.is_empty() { width } else { names.len() } {
             let by_place = Column::At(at as isize);
             all.push(match names.get(at).filter(|name| !name.is_empty()) {
-                Some(name) if names.iter().filter(|other| same_name(name, other)).count() == 1 => {
+                Some(name) if has_keys || names.iter().filter(|other| same_name(name, other)).count() == 1 => {
                     (name.clone(), Column::Named(name.clone()))
                 }
                 Some(name) => (name.clone(), by_place),
                 None => (format!("${}", at + 1), by_place),
             });
         }
-        self.all = Some(all.len());
+        (self.all, self.all_names) = (Some(all.len()), Some(names));
+        all.extend(folder_names.into_iter().map(|name| (name.clone(), Column::Named(name))));
         Ok(all)
     }
 
@@ -155,7 +193,9 @@ impl Columns {
 
     fn has_header(&self) -> bool {
         let is_named = |(column, _): &(Column, Span)| matches!(column, Column::Named(_));
-        self.reading.header || self.implied_header.is_some() || self.used.iter().any(is_named)
+        self.reading.header
+            || self.implied_header.is_some()
+            || self.names_need_header() && self.used.iter().any(is_named)
     }
 
     pub fn naming(&self) -> Naming {
@@ -173,7 +213,11 @@ impl Columns {
             columns: self.used.iter().map(|(column, _)| column.clone()).collect(),
             given_names: self.given.clone(),
             header: if self.has_header() { Header::Present } else { Header::Absent },
+            is_header_implied: !self.reading.header && self.all.is_none() && self.implied_header.is_none(),
             copied: is_copied,
+            takes_columns: true,
+            needs_text: is_copied || self.reads_line,
+            known_keys: self.all_names.clone(),
             ..self.reading.read_options()
         };
         if self.reads_line && self.used.is_empty() && self.implied_header.is_none() && options.pattern.is_none() {

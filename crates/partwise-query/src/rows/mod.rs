@@ -9,6 +9,7 @@ mod evaluate;
 mod expand;
 pub mod fields;
 pub mod level;
+mod prune;
 pub mod record;
 mod scope;
 mod walk;
@@ -29,7 +30,7 @@ pub use self::scope::RowScope;
 pub use self::walk::Batch;
 use crate::lookup::Lookup;
 use crate::program::{Frame, Program};
-use crate::value::{Heap, Kind};
+use crate::value::{Heap, Kind, TimeStyle};
 
 pub struct Rows {
     pub columns: Columns,
@@ -40,6 +41,7 @@ pub struct Rows {
     /// What each of the input's columns holds.
     pub kinds: Vec<Kind>,
     pub nulls: Vec<String>,
+    times: TimeStyle,
     carried: Vec<Carried>,
     /// With the number of levels that come before it.
     filter: Option<(usize, Program)>,

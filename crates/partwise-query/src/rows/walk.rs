@@ -126,6 +126,11 @@ impl Walk<'_> {
     }
 
     fn load(&mut self, frame: &mut Frame, tuples: &Tuples, block: &mut Block) {
+        if block.layout.is_typed && self.rows.nulls.is_empty() {
+            frame.load_typed(tuples.rows.len(), |index, kind, out| {
+                fields::fill_typed(&block.columns[index], kind, &tuples.rows, &self.rows.times, &mut self.heap, out)
+            });
+        }
         std::mem::swap(&mut self.heap.bytes, &mut block.bytes);
         frame.load(tuples.rows.len(), |input, column| match (input, &self.records) {
             (Input::Field(index), None) => fields::fill(index, &tuples.rows, block, &self.rows.nulls, column),

@@ -21,7 +21,7 @@ use crate::order::Order;
 use crate::output::OutputOptions;
 use crate::route::Route;
 use crate::rows::{RowBinder, RowSource, in_words};
-use crate::step::{StepColumns, StepPlace};
+use crate::step::{StepColumns, StepOutput, StepPlace};
 use crate::syntax::{Span, parse_items};
 use crate::window::{WindowCalls, WindowScope, Windows};
 
@@ -110,7 +110,11 @@ impl<'a> Command<'a> {
             let stem = if name == "map" { "part-m-" } else { "part-r-" };
             let options = OutputOptions { common, format: layout.format, line: layout.line.as_deref(), stem };
             let mut scope = SelectScope { columns: &columns, row: WindowScope::new(&mut binder.scope, calls.as_mut()) };
-            let output = place.output(options, &route, &columns, |expr| bind(expr, &mut scope, &mut binder.builder))?;
+            let mut output =
+                place.output(options, &route, &columns, |expr| bind(expr, &mut scope, &mut binder.builder))?;
+            if let (StepOutput::Printed(output), true) = (&mut output, can_copy) {
+                output.keep_types(&binder.builder);
+            }
             let values = output.values().to_vec();
             (Writing::Computed(output), values, columns)
         };

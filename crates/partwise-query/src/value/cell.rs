@@ -16,7 +16,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::decimal::QUOTIENT_PLACES;
-use super::{Decimal, Problem, Time};
+use super::{Advice, Decimal, Problem, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cell(pub u64);
@@ -70,6 +70,9 @@ pub struct Fault {
     /// The step of the program that made it.
     pub step: usize,
 }
+
+const OVERFLOW: Problem =
+    Problem::new("gives a number of more than 38 digits", &[Advice::Say("float(x) computes with 64-bit floats")]);
 
 const SHORT: u64 = 0b01;
 const WIDE: u64 = 0b11;
@@ -333,7 +336,7 @@ impl Heap {
     pub fn put_number(&mut self, number: Option<Decimal>) -> Cell {
         match number.and_then(Decimal::checked) {
             Some(number) => self.put_unchecked(number),
-            None => self.fault("gives a number of more than 38 digits", Cell::NULL),
+            None => self.fault(OVERFLOW, Cell::NULL),
         }
     }
 

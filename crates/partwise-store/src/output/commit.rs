@@ -1,6 +1,6 @@
 //! Decides whether an output may be written, and commits it: the old one stands until the new one is whole.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::sync::Arc;
 
@@ -29,6 +29,16 @@ pub struct Target {
 pub trait Convert: std::fmt::Debug + Send + Sync {
     /// `parts` lie in `folder`. Afterwards they describe the converted files.
     fn convert(&self, folder: &Location, parts: &mut [Staged], watch: &Watch) -> Result;
+
+    /// Gives converted `parts` and the old files that an update keeps one schema. It adds to `parts` each kept file that
+    /// it writes again.
+    fn unify(
+        &self,
+        folder: &Location,
+        parts: &mut Vec<Staged>,
+        kept: &[(Location, FileEntry)],
+        watch: &Watch,
+    ) -> Result;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -166,8 +176,13 @@ impl Output {
                 }
             }
         }
-        let old_count = files.len();
         parts.retain(|staged| staged.rows > 0 || !files.contains_key(&staged.part));
+        let renewed: HashSet<_> = parts.iter().map(|staged| staged.part.clone()).collect();
+        let kept = files.values().filter(|file| !renewed.contains(&file.part));
+        let kept: Vec<_> = kept.map(|file| (self.target.location.join(&file.path), file.clone())).collect();
+        if let Some(format) = self.target.convert.as_ref().filter(|_| !kept.is_empty()) {
+            format.unify(self.folder(), &mut parts, &kept, watch)?;
+        }
         let taken = files.values().map(|file| (file.part.clone(), file.path.clone())).collect();
         let paths = names.assign(parts.iter().map(|staged| &staged.part), taken);
         for Staged { part, file, rows, bytes, .. } in parts {
@@ -175,7 +190,8 @@ impl Output {
             extras.push((self.folder().join(file), path.clone()));
             outcome.replaced.extend(files.insert(part.clone(), FileEntry { path, part, rows, bytes }));
         }
-        outcome.kept = old_count - outcome.replaced.len();
+        outcome.replaced.retain(|file| renewed.contains(&file.part));
+        outcome.kept = kept.len();
         let manifest = Manifest::new(job, counters.clone(), files.into_values().collect());
         self.staging.publish_folder(
             &NewFolder { files: extras, manifest: manifest.to_json()?, keeps_old_files: is_update },

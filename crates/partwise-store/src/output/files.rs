@@ -43,11 +43,13 @@ pub struct Encoder {
     pub codec: Option<Codec>,
     /// Tabs become padded columns, for a terminal. Each flush is aligned by itself.
     pub is_aligned: bool,
+    /// The lines become the elements of one JSON array.
+    pub is_json_array: bool,
 }
 
 impl Default for Encoder {
     fn default() -> Self {
-        Self { header: Vec::new(), encoding: UTF_8, codec: None, is_aligned: false }
+        Self { header: Vec::new(), encoding: UTF_8, codec: None, is_aligned: false, is_json_array: false }
     }
 }
 
@@ -72,7 +74,35 @@ struct FileState {
     spare: Vec<u8>,
     packer: Packer,
     is_begun: bool,
+    array: JsonArray,
     bytes: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum JsonArray {
+    #[default]
+    Empty,
+    InRow,
+    AfterRow,
+    Ended,
+}
+
+impl JsonArray {
+    /// Puts a bracket or a comma before each line, and keeps back its line end.
+    fn punctuate(&mut self, lines: &[u8]) -> Vec<u8> {
+        let mut out = Vec::with_capacity(lines.len());
+        for line in lines.split_inclusive(|&byte| byte == b'\n') {
+            match self {
+                Self::Empty => out.extend_from_slice(b"[\n"),
+                Self::AfterRow => out.extend_from_slice(b",\n"),
+                Self::InRow | Self::Ended => {}
+            }
+            let row = line.strip_suffix(b"\n");
+            out.extend_from_slice(row.unwrap_or(line));
+            *self = if row.is_some() { Self::AfterRow } else { Self::InRow };
+        }
+        out
+    }
 }
 
 /// A whole part that has no name yet.
@@ -182,6 +212,10 @@ impl PartFiles {
     }
 
     fn end(&self, file: &PartFile, state: &mut FileState) -> io::Result<()> {
+        if self.encoder.is_json_array && state.array != JsonArray::Ended {
+            let is_empty = std::mem::replace(&mut state.array, JsonArray::Ended) == JsonArray::Empty;
+            self.write(file, state, if is_empty { b"[]\n" } else { b"\n]\n" })?;
+        }
         if let Some(end) = state.packer.end()? {
             self.store(file, state, &end)?;
         }
@@ -222,7 +256,12 @@ impl PartFiles {
     }
 
     fn write(&self, file: &PartFile, state: &mut FileState, rows: &[u8]) -> io::Result<()> {
-        let mut bytes = encoding::encode(rows, self.encoder.encoding);
+        let mut punctuated = None;
+        if self.encoder.is_json_array && state.array != JsonArray::Ended {
+            let (header, lines) = rows.split_at(if state.bytes == 0 { self.encoder.header.len() } else { 0 });
+            punctuated = Some([header, &state.array.punctuate(lines)].concat());
+        }
+        let mut bytes = encoding::encode(punctuated.as_deref().unwrap_or(rows), self.encoder.encoding);
         if self.encoder.is_aligned {
             let mut table = tabwriter::TabWriter::new(Vec::new());
             table.write_all(&bytes)?;

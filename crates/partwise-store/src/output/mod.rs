@@ -5,6 +5,7 @@
 
 mod commit;
 mod files;
+pub mod hive;
 mod job;
 mod manifest;
 mod naming;

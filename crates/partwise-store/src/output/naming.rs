@@ -15,6 +15,8 @@ pub struct Template {
     text: String,
     /// The bytes that a part may take.
     room: usize,
+    /// Whether a part's name is its `key=value` folders, spelled already.
+    is_hive: bool,
 }
 
 const HOLE: &str = "{part}";
@@ -40,7 +42,12 @@ impl Template {
         if room < 32 {
             return refuse("it is too long");
         }
-        Ok(Self { text: text.into(), room })
+        Ok(Self { text: text.into(), room, is_hive: false })
+    }
+
+    /// Each part is a file of this name in its own folders.
+    pub fn hive(file: &str) -> Result<Self> {
+        Ok(Self { is_hive: true, ..Self::new(&format!("{HOLE}/{file}"))? })
     }
 
     pub fn as_str(&self) -> &str {
@@ -53,12 +60,15 @@ impl Template {
         parts: impl Iterator<Item = &'a Part>,
         mut taken: BTreeMap<Part, String>,
     ) -> BTreeMap<Part, String> {
-        let fold = |path: &str| path.to_uppercase().to_lowercase().nfd().collect::<String>();
-        let mut used: HashSet<_> = taken.values().map(|path| fold(path)).collect();
+        let mut used: HashSet<_> = taken.values().map(|path| fold_case(path)).collect();
         let mut parts: Vec<_> = parts.filter(|part| !taken.contains_key(part)).collect();
         parts.sort();
+        if self.is_hive {
+            super::hive::assign(&parts, &self.text[HOLE.len() + 1..], &mut taken);
+            return taken;
+        }
         for part in parts {
-            let path = (0..).map(|attempt| self.path(part, attempt)).find(|path| used.insert(fold(path)));
+            let path = (0..).map(|attempt| self.path(part, attempt)).find(|path| used.insert(fold_case(path)));
             taken.extend(path.map(|path| (part.clone(), path)));
         }
         taken
@@ -91,6 +101,11 @@ fn unknown_placeholder(template: &str) -> Option<&str> {
         let rest = &between[between.find('{')?..];
         Some(&rest[..=rest.find('}')?])
     })
+}
+
+/// What a disk that ignores case and composition takes a path for.
+pub(super) fn fold_case(path: &str) -> String {
+    path.to_uppercase().to_lowercase().nfd().collect()
 }
 
 /// Percent-encodes what a common file system forbids, hides or drops.
