@@ -1,11 +1,13 @@
 //! Fails every request of a commit in turn, before it takes effect and after. An output with `_SUCCESS` must be whole,
 //! and the old one and the new one must never both be gone.
 //!
-//! The local disk stands in for both kinds of store in the quick tests. `scripts/test-cluster` runs the real ones.
+//! The local disk stands in for both kinds of store in the quick tests. `scripts/test-cluster` runs the real ones,
+//! with every fifth request failing, or all of them if `PARTWISE_EVERY_FAULT` is set.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -47,6 +49,14 @@ impl Faulty {
         }
         Err(io::Error::other("the test lost it"))
     }
+
+    /// A request that changes nothing is the same whether it takes effect or not, so it is tried only one way.
+    fn question<T>(&self, send: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        match self.fault.get() {
+            Some(fault) if fault.takes_effect && self.requests.load(SeqCst) <= fault.at => send(),
+            _ => self.request(send),
+        }
+    }
 }
 
 impl Store for Faulty {
@@ -55,15 +65,15 @@ impl Store for Faulty {
     }
 
     fn stat(&self, path: &Path) -> io::Result<Option<Entry>> {
-        self.request(|| self.inner.stat(path))
+        self.question(|| self.inner.stat(path))
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Entry)>> {
-        self.request(|| self.inner.list(folder))
+        self.question(|| self.inner.list(folder))
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn ReadAt>> {
-        self.request(|| self.inner.open(path))
+        self.question(|| self.inner.open(path))
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn Upload>> {
@@ -100,7 +110,7 @@ impl Remote for Faulty {
     }
 
     fn stamps(&self, folder: &Path, start: &str) -> io::Result<Vec<(String, Option<SystemTime>)>> {
-        self.request(|| self.inner.remote().unwrap().stamps(folder, start))
+        self.question(|| self.inner.remote().unwrap().stamps(folder, start))
     }
 }
 
@@ -273,10 +283,11 @@ fn begin_next_commit(output: &Location) {
 }
 
 /// Returns the number of faults that it tried.
-fn fail_each_request(folder: &Location, change: usize, takes_effect: bool, is_lasting: bool) -> usize {
+fn fail_each_request(folder: &Location, change: usize, step: usize, takes_effect: bool, is_lasting: bool) -> usize {
     let (old, replace, parts, new) = CHANGES[change];
-    let mut at = 0;
+    let mut tried = 0;
     loop {
+        let at = tried * step + change % step;
         let home = &folder.join(format!("{change}-{takes_effect}-{is_lasting}-{at}"));
         let output = home.join("out");
         home.join("neighbour").write_all(b"").unwrap();
@@ -284,7 +295,7 @@ fn fail_each_request(folder: &Location, change: usize, takes_effect: bool, is_la
             run(&output, Replace::Never, old).unwrap();
         }
         let fault = Fault { at, takes_effect, is_lasting };
-        let Some(result) = commit_with(fault, home, replace, parts) else { return at };
+        let Some(result) = commit_with(fault, home, replace, parts) else { return tried };
         let (story, found) = (format!("change {change}, {fault:?}: {result:?}"), read(&output));
         assert!(found == whole(new) || result.is_err() && (found.is_none() || found == whole(old)), "{story}");
 
@@ -298,23 +309,24 @@ fn fail_each_request(folder: &Location, change: usize, takes_effect: bool, is_la
             drop(stage(&home.join("other"), Replace::Never, &[]).unwrap());
             assert_eq!(hidden_names(home), [""; 0], "{story}");
         }
-        at += 1;
+        tried += 1;
     }
 }
 
-fn fail_every_request(home: &Location) {
+/// Tries these of [`CHANGES`], with a fault at every `step`th request.
+fn fail_requests(home: &Location, changes: Range<usize>, step: usize) {
     let mut faults = 0;
-    for change in 0..CHANGES.len() {
+    for change in changes {
         faults += thread::scope(|scope| {
             let trials =
                 [(false, false), (true, false), (false, true), (true, true)].map(|(takes_effect, is_lasting)| {
-                    scope.spawn(move || fail_each_request(home, change, takes_effect, is_lasting))
+                    scope.spawn(move || fail_each_request(home, change, step, takes_effect, is_lasting))
                 });
             trials.into_iter().map(|trial| trial.join().unwrap()).sum::<usize>()
         });
     }
     home.remove().unwrap();
-    assert!(faults > 200);
+    assert!(faults * step > 100);
     println!("{home}: {faults} faults");
 }
 
@@ -324,34 +336,45 @@ fn stand_in(folder: &tempfile::TempDir, has_folders: bool) -> Location {
 
 #[test]
 fn every_request_fails_in_a_store_with_folders() {
-    fail_every_request(&stand_in(&tempfile::tempdir().unwrap(), true));
+    fail_requests(&stand_in(&tempfile::tempdir().unwrap(), true), 0..CHANGES.len(), 1);
 }
 
 #[test]
 fn every_request_fails_in_a_store_without_folders() {
-    fail_every_request(&stand_in(&tempfile::tempdir().unwrap(), false));
+    fail_requests(&stand_in(&tempfile::tempdir().unwrap(), false), 0..CHANGES.len(), 1);
 }
 
-/// Refuses any servers but the test cluster's, before it contacts one.
 #[cfg(all(feature = "hdfs", feature = "s3"))]
-fn in_test_cluster(root: &str) -> Location {
-    assert_eq!(std::env::var("AWS_ENDPOINT_URL").as_deref(), Ok("http://127.0.0.1:19030"));
-    assert!(std::env::var_os("AWS_ENDPOINT_URL_S3").is_none());
-    Location::parse(format!("{root}/commits-{}", std::process::id())).unwrap()
-}
+mod on_real_servers {
+    use std::env;
 
-#[test]
-#[cfg(all(feature = "hdfs", feature = "s3"))]
-#[ignore = "needs scripts/test-cluster"]
-fn every_request_fails_on_hdfs() {
-    fail_every_request(&in_test_cluster("hdfs://127.0.0.1:19000/tmp"));
-}
+    use super::*;
 
-#[test]
-#[cfg(all(feature = "hdfs", feature = "s3"))]
-#[ignore = "needs scripts/test-cluster"]
-fn every_request_fails_on_s3() {
-    fail_every_request(&in_test_cluster("s3://partwise"));
+    /// Refuses any servers but the test cluster's, before it contacts one.
+    fn fail_requests_in(root: &str, changes: Range<usize>) {
+        assert_eq!(env::var("AWS_ENDPOINT_URL").as_deref(), Ok("http://127.0.0.1:19030"));
+        assert!(env::var_os("AWS_ENDPOINT_URL_S3").is_none());
+        let home = Location::parse(format!("{root}/commits-{}-{}", std::process::id(), changes.start)).unwrap();
+        fail_requests(&home, changes, if env::var_os("PARTWISE_EVERY_FAULT").is_some() { 1 } else { 5 });
+    }
+
+    #[test]
+    #[ignore = "needs scripts/test-cluster"]
+    fn hdfs() {
+        fail_requests_in("hdfs://127.0.0.1:19000/tmp", 0..CHANGES.len());
+    }
+
+    #[test]
+    #[ignore = "needs scripts/test-cluster"]
+    fn s3_with_folders() {
+        fail_requests_in("s3://partwise", 0..3);
+    }
+
+    #[test]
+    #[ignore = "needs scripts/test-cluster"]
+    fn s3_with_files() {
+        fail_requests_in("s3://partwise", 3..CHANGES.len());
+    }
 }
 
 /// An update that died with one of its parts moved in.
