@@ -14,9 +14,9 @@ use std::{fs, iter};
 
 use clap::Parser;
 use folder::{Snapshot, leftovers, snapshot, tree};
-use partwise_engine::{Destination, Files, Job, MaxBad, Settings, Threads, drive};
+use partwise_engine::{Destination, MaxBad, Settings, Threads, drive};
 use partwise_format::input::{Origin, Source};
-use partwise_query::{Copy, Group, GroupArgs, SortArgs, SplitArgs};
+use partwise_query::{GroupArgs, Query, SortArgs, SplitArgs};
 use partwise_store::output::Replace;
 use partwise_store::{Disk, Entry, Local, Location, ReadAt, Store, Upload};
 
@@ -179,7 +179,7 @@ const NEW: &str = "site,kwh\nb,10\nd,20\nb,30\nd,y\ne,40\nd,50\n";
 
 /// A job, with a folder for its input and one for its output.
 struct Bench {
-    command: Command,
+    query: Query,
     folder: tempfile::TempDir,
     output: PathBuf,
     is_folder: bool,
@@ -187,10 +187,15 @@ struct Bench {
 
 impl Bench {
     fn new(line: &str) -> Self {
-        let command = Command::parse_from(iter::once("partwise").chain(line.split(' ')));
+        let mut query = match Command::parse_from(iter::once("partwise").chain(line.split(' '))) {
+            Command::Group(args) => Query::Group(args),
+            Command::Split(args) => Query::Split(args),
+            Command::Sort(args) => Query::Sort(args),
+        };
         let folder = tempfile::tempdir().unwrap();
         let output = folder.path().canonicalize().unwrap().join("home/out");
-        Self { command, folder, output, is_folder: line.contains("--route") || line.contains("--parts") }
+        query.common_mut().input = vec![folder.path().join("in.csv")];
+        Self { query, folder, output, is_folder: line.contains("--route") || line.contains("--parts") }
     }
 
     /// Puts back the output that a run with `replace` starts from.
@@ -213,13 +218,13 @@ impl Bench {
         let source = Source::new("in.csv", Origin::File { location: input, len: rows.len() as u64 });
         let max_bad = self.is_folder.then_some(MaxBad::Rows(1));
         let settings = Settings { replace, max_bad, chunk_bytes: 8, ..Settings::new(2, 400) };
-        let (files, run) = (Files::of(vec![source]), |job: Job| drive(&job, &Threads, output, &settings));
-        let result = match &self.command {
-            Command::Group(args) => run(Group::new(args).unwrap().job(files)),
-            Command::Split(args) => run(Copy::split(args).unwrap().job(files)),
-            Command::Sort(args) => run(Copy::sort(args).unwrap().job(files)),
+        let job = self.query.job().unwrap();
+        let read_from_faulty_disk = |sources: &mut [Source]| {
+            sources[0] = source;
+            Ok(())
         };
-        let result = result.map(drop).map_err(|error| error.to_string());
+        job.inputs[0].files.change(read_from_faulty_disk).unwrap();
+        let result = drive(&job, &Threads, output, &settings).map(drop).map_err(|error| error.to_string());
         (result, std::mem::take(&mut *faulty.0.lock().unwrap()))
     }
 
