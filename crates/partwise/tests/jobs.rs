@@ -183,3 +183,16 @@ fn a_failure_in_a_chain_names_its_key_and_writes_nothing() {
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }
 }
+
+#[test]
+fn the_options_for_files_as_people_save_them_are_methods() {
+    let values = |csv: Csv, input: &str| {
+        let job = Job::new(csv).map(|row, out: &mut Emit<String, u64>| out.emit(row.str("v")?, 1));
+        let job = job.combine(|sum, count| *sum += count).finish(|key, _, out| writeln!(out, "[{key}]"));
+        job.try_on(input).unwrap().files["part-r-00000"].clone()
+    };
+    let csv = Csv::with_header(["v"]).rename("w", "v").delimiter_text("::").quote('\'').escape('\\');
+    let csv = csv.trim().skip(1).skip_footer(1).comment("#");
+    assert_eq!(values(csv, "w\nk::w\n# c\n1:: 'a::\\'' \nend\n"), "[a::']\n");
+    assert_eq!(values(Csv::with_pattern(r"=(?<v>\d+)"), "a=12;\n"), "[12]\n");
+}

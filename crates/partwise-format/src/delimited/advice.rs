@@ -3,7 +3,7 @@
 use partwise_base::{Error, Remedy};
 
 use super::dialect::{Delimiter, Dialect, trim};
-use super::guess::guess;
+use super::guess::{guess, looks_like_comment};
 use super::header::Head;
 use super::lines::lines;
 use super::split::{Fields, sample_rows};
@@ -38,8 +38,12 @@ pub fn footer(lines: u64) -> Remedy {
 /// from the start of its file.
 pub fn advise(block: &Block, row: Row, mut error: Error, options: &ReadOptions, starts_file: bool) -> Error {
     let (layout, text) = (&*block.layout, block.text(row));
-    if text.starts_with(b"#") && options.comment.is_none() && !layout.format.is_some_and(|format| format.is_binary()) {
+    let may_be_comment = options.comment.is_none() && !layout.format.is_some_and(|format| format.is_binary());
+    if may_be_comment && looks_like_comment(text) {
         error.remedies = vec![comment()];
+        return error;
+    } else if may_be_comment && text.starts_with(b"// ") {
+        error.remedies = vec![Remedy::option_with("if such lines are comments", "comment", "'//'")];
         return error;
     } else if layout.names_columns() || layout.is_records() || options.plain_lines {
         return error;

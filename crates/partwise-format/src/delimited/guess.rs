@@ -19,10 +19,16 @@ const DELIMITERS: [&str; 12] = [r"\x01", "tab", "||", "::", ";", "|", ",", "，"
 
 const LINES: usize = 60;
 
+/// A spreadsheet's errors start with `#` too.
+pub fn looks_like_comment(line: &[u8]) -> bool {
+    let errors = ["#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"];
+    line.starts_with(b"#") && !errors.iter().any(|error| line.starts_with(error.as_bytes()))
+}
+
 /// `dialect` has all but the delimiter, which is guessed too unless it is `given`.
 pub fn guess(text: &[u8], dialect: &Dialect, given: Option<Delimiter>) -> Guess {
     let all: Vec<_> = lines(text).take(LINES).collect();
-    let is_hashed = |line: &[u8]| line.starts_with(b"#") && !all.iter().all(|line| line.starts_with(b"#"));
+    let is_hashed = |line: &[u8]| looks_like_comment(line) && !all.iter().all(|line| line.starts_with(b"#"));
     let candidates = match given {
         Some(given) => vec![given],
         None => DELIMITERS.iter().filter_map(|spelling| spelling.parse().ok()).collect(),

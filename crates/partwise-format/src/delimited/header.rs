@@ -6,7 +6,7 @@ use partwise_store::encoding::{self, Encoding};
 use super::advice;
 use super::dialect::{Delimiter, Dialect, Marker};
 use super::filter::Screen;
-use super::guess::guess;
+use super::guess::{guess, looks_like_comment};
 use super::lines::{count_lines, line_len, lines, without_line_end};
 use super::split::{Fields, Flaw};
 use crate::Format;
@@ -287,7 +287,7 @@ impl Head<'_> {
     fn lay_out(&self, mut layout: Layout, row: Candidate, at: usize) -> Result<Layout> {
         layout.slots = self.slots(&row.names)?;
         (layout.dialect, layout.width) = (row.dialect, row.names.len());
-        layout.began_with_hash = self.text.starts_with(b"#") && !row.dialect.is_comment(self.text);
+        layout.began_with_hash = looks_like_comment(self.text) && !row.dialect.is_comment(self.text);
         let needed = layout.slots.iter().map(|&slot| width_for(slot)).max().unwrap_or(0);
         if !self.options.ragged {
             let counts_back = layout.slots.iter().any(|&slot| slot < 0);
@@ -343,6 +343,10 @@ impl Head<'_> {
         let error = error.in_column(name);
         if let Some(remedy) = advice::for_missing_name(self, name, &nearest.names) {
             error.advising(remedy)
+        } else if self.is_converted() && !self.names().any(|(_, name)| nearest.holds(name)) {
+            error
+                .advising(Remedy::option("if they are on another sheet", "sheet"))
+                .advising(Remedy::option("if it has no header, to name its columns", "columns"))
         } else if self.names().any(|(_, name)| nearest.holds(name)) {
             error.advising(Remedy::option("if this file calls it something else", "rename"))
         } else {

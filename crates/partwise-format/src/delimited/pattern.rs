@@ -7,7 +7,9 @@ use partwise_base::{Error, lock};
 use regex_automata::meta::{Cache, Regex};
 use regex_automata::{Input, PatternID};
 
-use crate::input::Block;
+use super::advice;
+use super::dialect::trim;
+use crate::input::{Block, ReadOptions};
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
@@ -51,16 +53,29 @@ impl Pattern {
                 block.skipped += 1;
                 return false;
             }
-            self.regex.search_captures_with(&mut cache, &Input::new(&line), &mut captures);
-            if !captures.is_match() {
-                block.reject(*row, Error::failed("the line does not match the pattern"));
+            let mut matches = |line: &[u8]| {
+                self.regex.search_captures_with(&mut cache, &Input::new(line), &mut captures);
+                captures.is_match()
+            };
+            let mut line = &line[..];
+            if !matches(line) {
+                line = trim(line);
+                let matches_trimmed = matches(line);
+                if !matches_trimmed || !block.trims {
+                    let mut error = Error::failed("the line does not match the pattern");
+                    error.remedies.extend(matches_trimmed.then(advice::outer_blanks));
+                    block.reject(*row, error);
+                    return false;
+                }
+            }
+            let fields = self.groups.iter().map(|(group, _)| captures.get_group(*group));
+            let fields = fields.map(|span| span.map_or(&[][..], |span| &line[span.range()]));
+            // Groups inside groups repeat the line's text, and a block's offsets have 32 bits.
+            if block.bytes.len() + fields.clone().map(<[u8]>::len).sum::<usize>() > 2 * ReadOptions::LARGEST_ROW {
+                block.reject(*row, Error::failed("the pattern's groups hold too much of this line"));
                 return false;
             }
-            (row.first, row.width) = (block.starts.len() as u32, self.groups.len() as u32);
-            for (group, _) in &self.groups {
-                block.push_field(captures.get_group(*group).map_or(&[], |span| &line[span.range()]));
-            }
-            block.end_fields();
+            block.replace_fields(row, fields);
             true
         });
         block.rows = rows;

@@ -1,10 +1,10 @@
 //! Looks for a row of totals among a file's last rows.
 
 use super::dialect::{Dialect, trim};
-use super::lines::{lines, without_line_end};
+use super::lines::{last_line_start, lines, without_line_end};
 use super::split::{Fields, sample_rows};
 
-/// How many are looked at.
+/// How many may be the total. It is compared with some twenty lines above them.
 pub const LAST_ROWS: usize = 5;
 
 /// A label is one of these words, perhaps with others, as in `Grand total:`.
@@ -39,7 +39,8 @@ pub struct Total {
 }
 
 pub fn find_total(tail: &[u8], dialect: &Dialect) -> Option<Total> {
-    let rows: Vec<_> = lines(tail).filter_map(|line| sample_rows(line, dialect).next()).collect();
+    let start = (0..5 * LAST_ROWS).fold(tail.len(), |end, _| last_line_start(&tail[..end]));
+    let rows: Vec<_> = lines(&tail[start..]).filter_map(|line| sample_rows(line, dialect).next()).collect();
     let at = (rows.len().saturating_sub(LAST_ROWS).max(1)..rows.len()).find(|&at| {
         let (row, above) = (&rows[at].1, &rows[..at]);
         row.width() > 1 && (has_label(row, above) || adds_up(row, above))

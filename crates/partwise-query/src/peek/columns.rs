@@ -64,14 +64,15 @@ impl Columns {
         Ok(columns)
     }
 
-    /// A first row is data if it has a number or a time where the rows below do, and nowhere a name instead.
+    /// A first row is data if it has more numbers and times than names, where the rows below have numbers and times.
     pub fn have_header(&self, first_row: &[String]) -> bool {
         let times = TimeStyle::new(&self.date_formats, None).unwrap_or_default();
         let is_value = |text: &str| self.numbers.parse(text).is_some() || is_time(text, &times);
         let typed = first_row.iter().zip(&self.kinds).filter(|(text, kind)| **kind != "text" && !text.is_empty());
         let (values, names): (Vec<_>, Vec<_>) =
             typed.partition(|(text, _)| is_value(text) || text.starts_with(char::is_numeric));
-        values.is_empty() || names.iter().any(|(text, kind)| **kind != "empty" && !NULLS.contains(&text.as_str()))
+        let names = names.iter().filter(|(text, kind)| **kind != "empty" && !NULLS.contains(&text.as_str()));
+        names.count() >= values.len()
     }
 
     fn need(&mut self, option: String, reason: String) {

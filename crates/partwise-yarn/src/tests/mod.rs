@@ -262,3 +262,21 @@ fn a_dry_run_adds_up_the_tasks() {
     assert_eq!((skew.parts[0].1, &skew.heaviest_keys[0]), (2, &("1".into(), 2)));
     assert_eq!(scene.place("").list().unwrap().len(), 1);
 }
+
+#[test]
+fn tasks_skip_and_warn_as_one_process_does() {
+    let rows = "a,1\n".repeat(3000);
+    let file = |name: &str| format!("title\n# about\nkey,n\n{rows}# {name},1\n{rows}Total,6000\n\"end\n");
+    let mut scene = Scene::new(&[file("first"), file("second")]);
+    let mut job = Sort::new(Parts::ONE, Flow::Reduce);
+    (job.options.skip, job.options.skip_footer) = (1, 1);
+    let warnings = |scene: &mut Scene| {
+        let notes = std::mem::take(&mut scene.settings.watch).notes();
+        notes.into_iter().filter(|note| note.is_warning).map(|note| note.text).collect::<Vec<_>>()
+    };
+    let here = (scene.here(&job).unwrap().counters, warnings(&mut scene));
+    let in_tasks = (scene.in_tasks(&job, 5000, None).unwrap().counters, warnings(&mut scene));
+    assert_eq!(here, in_tasks);
+    assert_eq!((here.0.skipped, here.1.len()), (4, 2));
+    assert!(here.1[0].contains("'# first,1'") && here.1[1].ends_with("--skip-footer 2"), "{:?}", here.1);
+}
