@@ -6,7 +6,7 @@ use partwise_base::counters::Counters;
 use crate::cache::{self, prefetch};
 use crate::direct::Direct;
 use crate::key::Keys;
-use crate::tally::Tally;
+use crate::tally::SkewTally;
 use crate::{Pair, Parts, Shuffle, Table, sort};
 
 pub struct Collector<'a> {
@@ -15,7 +15,7 @@ pub struct Collector<'a> {
     /// The index of the feed being mapped, if the stage has several.
     pub(crate) feed: Option<u16>,
     pub(crate) direct: Option<Direct<'a>>,
-    pub(crate) tally: Option<Tally>,
+    pub(crate) tally: Option<SkewTally>,
     memory: usize,
     limit: usize,
     pairs: Vec<u8>,

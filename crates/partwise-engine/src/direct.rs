@@ -29,13 +29,13 @@ pub struct Direct<'a> {
     piled_bytes: usize,
     parts: Table,
     numbers: Vec<u32>,
-    piles: Vec<Pile>,
+    piles: Vec<PartPile>,
     /// The piles that this block has added to.
     used: Vec<u32>,
     due: Vec<u32>,
 }
 
-struct Pile {
+struct PartPile {
     file: Arc<PartFile>,
     bytes: Vec<u8>,
     rows: u64,
@@ -59,7 +59,7 @@ impl<'a> Direct<'a> {
         for number in self.piles.len()..self.parts.len() {
             let prefix = self.parts.key(number);
             shuffle.add_name(prefix)?;
-            self.piles.push(Pile {
+            self.piles.push(PartPile {
                 file: self.bypass.files.part(&shuffle.parts.part(prefix)),
                 bytes: Vec::new(),
                 rows: 0,

@@ -31,16 +31,16 @@ pub fn drive<B: Backend>(job: &Job, backend: &B, destination: Destination, setti
     }
     let mut delivery = Delivery::begin(last.plan(), &shape, &read, destination, settings)?;
 
-    let rejects = Rejects::new(sources.iter().map(|source| source.name.clone()), settings);
+    let rejects = Rejects::new(inputs.iter().flat_map(|input| input.names.clone()), settings);
     let output =
         StageOutput { delivery: &delivery, shape: &shape, shaped_by: inputs.first().map(|input| &input.supply) };
-    let mut progress =
-        Progress { job, inputs: &inputs, rejects: &rejects, settings, done: Vec::new(), total: Total::default() };
+    let mut driver =
+        Driver { job, inputs: &inputs, rejects: &rejects, settings, done: Vec::new(), total: JobTotals::default() };
     for number in 0..job.stages.len() {
-        progress.run_stage(backend, (number + 1 == job.stages.len()).then_some(output))?;
+        driver.run_stage(backend, (number + 1 == job.stages.len()).then_some(output))?;
     }
 
-    let Progress { done, total: Total { mut counters, skew, spilled_bytes, staged, extras }, .. } = progress;
+    let Driver { done, total: JobTotals { mut counters, skew, spilled_bytes, staged, extras }, .. } = driver;
     counters.used = counters.read.saturating_sub(counters.skipped + counters.rejected + counters.filtered);
     counters.warnings.tell(&settings.watch);
     for (stage, done) in job.stages.iter().zip(done) {
@@ -58,6 +58,8 @@ struct OpenInput {
     supply: Supply,
     /// As they were listed, before the back end copied any.
     sources: Vec<Source>,
+    /// What the reader calls its sources, which may be more: each sheet of a workbook is one.
+    names: Vec<String>,
     /// The first source that has rows or a header.
     first: Option<(Source, Layout)>,
 }
@@ -79,7 +81,8 @@ fn open_input(job: &Job, index: usize, backend: &impl Backend, settings: &Settin
     let supply = Supply::new(Some(index), input.files.clone(), input.options.clone(), input.is_counted);
     let reader = supply.open(false, settings)?;
     let first = reader.first().map(|(source, layout)| (source.clone(), layout.clone()));
-    Ok(OpenInput { supply: supply.checked_by(reader), sources, first })
+    let names = reader.sources().iter().map(|source| source.name.clone()).collect();
+    Ok(OpenInput { supply: supply.checked_by(reader), sources, names, first })
 }
 
 /// Lets the first stage that reads an input explain an error in it.
@@ -95,13 +98,13 @@ fn reads(plan: &Plan, feed: Feed) -> bool {
 }
 
 /// A job between two stages.
-struct Progress<'a> {
+struct Driver<'a> {
     job: &'a Job<'a>,
     inputs: &'a [OpenInput],
     rejects: &'a Rejects,
     settings: &'a Settings,
     done: Vec<Done>,
-    total: Total,
+    total: JobTotals,
 }
 
 enum Done {
@@ -110,7 +113,7 @@ enum Done {
 }
 
 #[derive(Default)]
-struct Total {
+struct JobTotals {
     counters: Counters,
     skew: Option<Skew>,
     spilled_bytes: u64,
@@ -118,7 +121,7 @@ struct Total {
     extras: Vec<(Location, String)>,
 }
 
-impl Progress<'_> {
+impl Driver<'_> {
     fn run_stage(&mut self, backend: &impl Backend, output: Option<StageOutput>) -> Result {
         let (number, settings) = (self.done.len(), self.settings);
         let stage = &*self.job.stages[number];

@@ -59,9 +59,9 @@ pub use settings::{Settings, parse_size};
 pub use shuffle::{RunWriter, Shuffle};
 pub use supply::{Side, Supply};
 pub use table::Table;
-pub use tally::{Skew, Tally};
+pub use tally::{Skew, SkewTally};
 pub use threads::Threads;
-pub use workers::{First, catch, in_parallel};
+pub use workers::{Earliest, catch, in_parallel};
 pub use write::RowWriter;
 
 /// The rows that are evaluated, keyed and looked up together: enough to hide memory latency, few enough for the L1 cache.

@@ -6,7 +6,7 @@ use partwise_format::input::{Block, Reader};
 use partwise_store::output::PartFiles;
 
 use crate::direct::{Bypass, Direct};
-use crate::{Collector, First, Mapper, Rejects, Settings, Shuffle, Stage, Supply, Tally, catch, in_parallel};
+use crate::{Collector, Earliest, Mapper, Rejects, Settings, Shuffle, SkewTally, Stage, Supply, catch, in_parallel};
 
 pub struct MapPhase<'a> {
     pub stage: &'a dyn Stage,
@@ -24,7 +24,7 @@ pub struct MapPhase<'a> {
 pub struct MappedFeed {
     pub counters: Counters,
     /// Empty unless this is a dry run.
-    pub tally: Tally,
+    pub tally: SkewTally,
     /// The lines that the reader passed.
     pub lines: u64,
 }
@@ -41,7 +41,7 @@ fn map_all(phase: &MapPhase, settings: &Settings) -> Result<MappedFeed> {
     let reader = phase.supply.open(phase.direct.is_some(), settings)?;
     let budget = phase.shuffle.budget;
     let bypass = phase.direct.map(|files| Bypass { files, budget, turns: Default::default(), end: Default::default() });
-    let workers = Workers { phase, reader: &reader, bypass: bypass.as_ref(), settings, failure: First::default() };
+    let workers = Workers { phase, reader: &reader, bypass: bypass.as_ref(), settings, failure: Earliest::default() };
     let results = in_parallel(budget.threads, || workers.work());
     settings.watch.check()?;
     match workers.failure.get() {
@@ -70,7 +70,7 @@ struct Workers<'a> {
     bypass: Option<&'a Bypass<'a>>,
     settings: &'a Settings,
     /// Ranked by source and line.
-    failure: First<(usize, u64), Stop>,
+    failure: Earliest<(usize, u64), Stop>,
 }
 
 #[derive(Clone)]
@@ -87,12 +87,12 @@ impl From<Error> for Stop {
 }
 
 impl Workers<'_> {
-    fn work(&self) -> (Counters, Option<Tally>) {
+    fn work(&self) -> (Counters, Option<SkewTally>) {
         let MapPhase { stage, feed, shuffle, rejects, .. } = *self.phase;
         let mut out = Collector::new(shuffle, shuffle.budget.work);
         out.feed = (stage.plan().feeds.len() > 1).then_some(feed as u16);
         out.direct = self.bypass.map(Direct::new);
-        out.tally = self.settings.dry_run.then(Tally::default);
+        out.tally = self.settings.dry_run.then(SkewTally::default);
         let (mut mapper, mut set_aside) = (stage.mapper(feed, self.reader), rejects.collector());
         let mut block = Block::default();
         // After a failure the loop goes on, because an earlier source may hold an earlier one.

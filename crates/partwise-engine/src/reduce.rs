@@ -11,7 +11,7 @@ use crate::merge::KeyRange;
 use crate::run::Run;
 use crate::turns::Turns;
 use crate::write::SharedFiles;
-use crate::{First, Flow, Merge, Parts, Reducer, RowWriter, Shuffle, Stage, catch, hash, in_parallel};
+use crate::{Earliest, Flow, Merge, Parts, Reducer, RowWriter, Shuffle, Stage, catch, hash, in_parallel};
 
 pub struct Reduction<'a> {
     pub stage: &'a dyn Stage,
@@ -75,7 +75,7 @@ pub fn reduce_runs(shuffle: &Shuffle, reduction: Reduction) -> Result<Counters> 
     let shared = SharedFiles { files, turns, open: Mutex::default(), lead, waiting_rows, watch: &shuffle.watch };
 
     shuffle.watch.begin("reducing", Some(shuffle.bytes() as u64));
-    let (queue, failure) = (Mutex::new((0..).zip(&tasks)), First::default());
+    let (queue, failure) = (Mutex::new((0..).zip(&tasks)), Earliest::default());
     let results = in_parallel(shuffle.budget.threads.min(tasks.len()), || {
         let (mut reducer, mut out) = (stage.reducer(), RowWriter::new(&shared));
         while failure.get().is_none() {

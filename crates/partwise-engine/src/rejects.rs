@@ -11,7 +11,7 @@ use partwise_base::{Error, Remedy, Result};
 use partwise_format::input::{BadRow, Block, Reader};
 use serde::{Deserialize, Serialize};
 
-use crate::{Collector, First, Parts, Settings, Shuffle};
+use crate::{Collector, Earliest, Parts, Settings, Shuffle};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MaxBad {
@@ -51,7 +51,7 @@ pub struct Rejects {
     places: HashMap<String, u32>,
     shuffle: Shuffle,
     count: AtomicU64,
-    first: First<Rank, FirstBad>,
+    first: Earliest<Rank, FirstBad>,
 }
 
 /// The file's place, the line, the stage, and the position among that stage's rows.
@@ -72,7 +72,7 @@ impl Rejects {
             places.entry(name).or_insert(place);
         }
         let shuffle = Shuffle::within(settings.budget().share(8), Parts::ONE, None, settings);
-        Self { limit: settings.max_bad, places, shuffle, count: 0.into(), first: First::default() }
+        Self { limit: settings.max_bad, places, shuffle, count: 0.into(), first: Earliest::default() }
     }
 
     /// One for each thread. Seal it at the end.
@@ -122,8 +122,10 @@ impl Rejects {
 
     /// Rows that came from no input file follow those that did, stage by stage.
     fn rank(&self, file: &str, line: u64, stage: usize, position: u64) -> Rank {
-        let place = self.places.get(file).map_or((1 << 32) + stage as u64, |&place| place.into());
-        [place, line, stage as u64, position]
+        match self.places.get(file) {
+            Some(&place) => [place.into(), line, stage as u64, position],
+            None => [u64::MAX, 0, stage as u64, position],
+        }
     }
 
     /// The first bad row. In a split, its line counts from the split's start.

@@ -70,12 +70,12 @@ impl<'a> Pair<'a> {
 #[derive(Default)]
 pub struct Run {
     slabs: Vec<Slab>,
-    pages: Vec<Page>,
+    pages: Vec<RunPage>,
     /// The fence of each page's first pair.
     pub(crate) fences: Keys,
 }
 
-struct Page {
+struct RunPage {
     slab: u32,
     start: u32,
     len: u32,
@@ -169,7 +169,12 @@ impl<'a> PageWriter<'a> {
         for bounds in self.starts.windows(2) {
             let page = &self.slab[bounds[0]..bounds[1]];
             let (slab, start, len) = (self.run.slabs.len() as u32, bounds[0] as u32, page.len() as u32);
-            self.run.pages.push(Page { slab, start, len, checksum: if is_kept { 0 } else { crc32fast::hash(page) } });
+            self.run.pages.push(RunPage {
+                slab,
+                start,
+                len,
+                checksum: if is_kept { 0 } else { crc32fast::hash(page) },
+            });
         }
         self.starts.clear();
         let slab = match is_kept {

@@ -2,7 +2,7 @@
 
 use crate::run::Pair;
 
-pub struct Sample {
+pub struct KeySample {
     fences: Vec<Vec<u8>>,
     /// Each fence stands for this many pairs.
     stride: u64,
@@ -10,7 +10,7 @@ pub struct Sample {
     limit: usize,
 }
 
-impl Sample {
+impl KeySample {
     pub fn new(ranges: u32) -> Self {
         Self { fences: Vec::new(), stride: 1, until_next: 0, limit: (64 * ranges as usize).clamp(8192, 400_000) }
     }

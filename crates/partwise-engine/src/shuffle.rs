@@ -8,7 +8,7 @@ use partwise_base::{Error, Remedy, Result, Watch, lock, quoted};
 
 use crate::merge::{KeyRange, Merge};
 use crate::run::{PageWriter, Pair, Run};
-use crate::sample::Sample;
+use crate::sample::KeySample;
 use crate::spill::Spill;
 use crate::workers::in_parallel;
 use crate::{Budget, Parts, Settings};
@@ -25,7 +25,7 @@ pub struct Shuffle {
     bytes: AtomicUsize,
     /// The prefixes of the named parts.
     names: Mutex<BTreeSet<Vec<u8>>>,
-    sample: Option<Mutex<Sample>>,
+    sample: Option<Mutex<KeySample>>,
 }
 
 /// Adds one run to a shuffle. Pairs must come in key order.
@@ -33,7 +33,7 @@ pub struct RunWriter<'a> {
     shuffle: &'a Shuffle,
     pages: PageWriter<'a>,
     prefix: Vec<u8>,
-    sample: Option<Sample>,
+    sample: Option<KeySample>,
 }
 
 impl Shuffle {
@@ -43,7 +43,7 @@ impl Shuffle {
 
     pub(crate) fn within(budget: Budget, parts: Parts, top: Option<u64>, settings: &Settings) -> Self {
         let spill = Spill::new(settings.temp_dir.clone(), budget.kept_runs, budget.threads);
-        let sample = if let Parts::Ranges(count @ 2..) = parts { Some(Sample::new(count).into()) } else { None };
+        let sample = if let Parts::Ranges(count @ 2..) = parts { Some(KeySample::new(count).into()) } else { None };
         let (max_parts, watch) = (settings.max_parts, settings.watch.clone());
         let (runs, bytes, names) = Default::default();
         Self { parts, top, budget, max_parts, watch, spill, runs, bytes, names, sample }

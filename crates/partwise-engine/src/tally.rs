@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Parts;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct SkewTally {
     parts: HashMap<Vec<u8>, u64>,
     keys: HashMap<Vec<u8>, u64>,
     key_bytes: usize,
@@ -27,7 +27,7 @@ pub struct Skew {
 const KEY_BYTES: usize = 4 << 20;
 const BYTES_BESIDE_A_KEY: usize = 64;
 
-impl Tally {
+impl SkewTally {
     /// `key` is a part's prefix, then the key that the user knows, if there is one.
     pub fn count(&mut self, parts: Parts, key: &[u8]) {
         let (prefix, key) = key.split_at(parts.prefix(key).len());

@@ -10,7 +10,7 @@ use partwise_format::input::{Origin, Source};
 use partwise_store::output::{Encoder, PartFiles, Replace, Sink};
 
 use crate::map::{MapPhase, map_feed};
-use crate::tally::Tally;
+use crate::tally::SkewTally;
 use crate::{
     Backend, Flow, Mapped, Reduced, Reduction, Rejects, Settings, Share, Shuffle, StageRun, Supply, reduce_runs, spill,
 };
@@ -20,7 +20,7 @@ pub struct Threads;
 pub struct LocalShuffle {
     shuffle: Shuffle,
     /// Where a stage that is not the last writes.
-    records: Spool,
+    records: RecordSpool,
     record_files: PartFiles,
 }
 
@@ -30,13 +30,13 @@ impl Backend for Threads {
     fn map(&self, run: &StageRun, rejects: &Rejects) -> Result<(Mapped, LocalShuffle)> {
         let (stage, settings, plan) = (run.stage, run.settings, run.stage.plan());
         stage.prepare(&run.side)?;
-        let records = Spool::new(settings);
+        let records = RecordSpool::new(settings);
         let sink = Sink::Stream(Mutex::new(Box::new(records.clone())));
         let record_files = PartFiles::new(sink, Encoder::default(), settings.budget().file_buffers);
         let files = run.output.map_or(&record_files, |output| &output.delivery.files);
 
         let shuffle = Shuffle::new(plan.parts, plan.top, settings);
-        let (mut counters, mut tally) = (Vec::new(), Tally::default());
+        let (mut counters, mut tally) = (Vec::new(), SkewTally::default());
         for (feed, supply) in run.supplies.iter().enumerate() {
             // Rows that an earlier feed left in the shuffle must be written before this feed's.
             let is_direct = shuffle.bytes() == 0 && can_copy_directly(run, supply, files)?;
@@ -88,27 +88,27 @@ fn can_copy_directly(run: &StageRun, supply: &Supply, files: &PartFiles) -> Resu
 
 /// Keeps a stage's records in memory while they are few, and then in a temporary file.
 #[derive(Clone)]
-struct Spool {
-    state: Arc<Mutex<Spooled>>,
+struct RecordSpool {
+    state: Arc<Mutex<SpooledRecords>>,
     limit: usize,
     folder: PathBuf,
 }
 
 #[derive(Default)]
-struct Spooled {
+struct SpooledRecords {
     kept: Vec<u8>,
     file: Option<File>,
     len: u64,
 }
 
-impl Spool {
+impl RecordSpool {
     fn new(settings: &Settings) -> Self {
         Self { state: Arc::default(), limit: settings.budget().kept_records, folder: settings.temp_dir.clone() }
     }
 
     /// The records, and how many bytes of them went to the disk.
     fn finish(self, stage: usize) -> (Source, u64) {
-        let Spooled { kept, file, len } = std::mem::take(&mut *lock(&self.state));
+        let SpooledRecords { kept, file, len } = std::mem::take(&mut *lock(&self.state));
         let name = format!("the rows of stage {}", stage + 1);
         match file {
             Some(file) => (Source::new(name, Origin::Temporary { file: file.into(), len }), len),
@@ -117,7 +117,7 @@ impl Spool {
     }
 
     fn append(&self, bytes: &[u8]) -> io::Result<()> {
-        let Spooled { kept, file, len } = &mut *lock(&self.state);
+        let SpooledRecords { kept, file, len } = &mut *lock(&self.state);
         *len += bytes.len() as u64;
         if file.is_none() && *len > self.limit as u64 {
             file.insert(tempfile::tempfile_in(&self.folder)?).write_all(&std::mem::take(kept))?;
@@ -129,7 +129,7 @@ impl Spool {
     }
 }
 
-impl Write for Spool {
+impl Write for RecordSpool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.append(bytes).map_err(|cause| io::Error::other(spill::cannot("write", &self.folder, cause)))?;
         Ok(bytes.len())

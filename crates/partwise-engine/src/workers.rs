@@ -26,15 +26,15 @@ pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// Of the failures offered, the one with the least rank, so that it is the same whichever thread gets there first.
-pub struct First<R, T = Error>(Mutex<Option<(R, T)>>);
+pub struct Earliest<R, T = Error>(Mutex<Option<(R, T)>>);
 
-impl<R, T> Default for First<R, T> {
+impl<R, T> Default for Earliest<R, T> {
     fn default() -> Self {
         Self(Mutex::new(None))
     }
 }
 
-impl<R: Ord, T: Clone> First<R, T> {
+impl<R: Ord, T: Clone> Earliest<R, T> {
     pub fn offer(&self, rank: R, failure: impl FnOnce() -> T) {
         let mut first = lock(&self.0);
         if first.as_ref().is_none_or(|(least, _)| rank < *least) {

@@ -42,7 +42,7 @@ pub fn report_early_failure(path: Option<&Path>, error: &Error) {
 struct ReportFile(Location);
 
 #[derive(Serialize)]
-struct Contents<'a> {
+struct ReportJson<'a> {
     status: &'static str,
     counters: &'a Counters,
     files: &'a [FileEntry],
@@ -106,7 +106,7 @@ impl ReportFile {
             }
             Err(error) => ("failed", &nothing, Some(error)),
         };
-        let contents = Contents {
+        let contents = ReportJson {
             status,
             counters: &report.counters,
             files: &report.files,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use partwise_base::{Error, Result, quoted};
 
 /// One key's result so far. It takes no more memory for more values.
-pub enum Aggregate {
+pub enum ValueAggregator {
     LongSum(i64),
     LongMax(i64),
     LongMin(i64),
@@ -18,20 +18,20 @@ pub enum Aggregate {
     Histogram(Option<(Vec<u8>, i64)>, BTreeMap<i64, u64>),
 }
 
-type Start = fn() -> Aggregate;
+type NewAggregator = fn() -> ValueAggregator;
 
-const FUNCTIONS: [(&str, Start); 8] = [
-    ("LongValueSum", || Aggregate::LongSum(0)),
-    ("LongValueMax", || Aggregate::LongMax(i64::MIN)),
-    ("LongValueMin", || Aggregate::LongMin(i64::MAX)),
-    ("DoubleValueSum", || Aggregate::DoubleSum(0.0)),
-    ("StringValueMax", || Aggregate::StringMax(None)),
-    ("StringValueMin", || Aggregate::StringMin(None)),
-    ("UniqValueCount", || Aggregate::Unique(None, 0)),
-    ("ValueHistogram", || Aggregate::Histogram(None, BTreeMap::new())),
+const FUNCTIONS: [(&str, NewAggregator); 8] = [
+    ("LongValueSum", || ValueAggregator::LongSum(0)),
+    ("LongValueMax", || ValueAggregator::LongMax(i64::MIN)),
+    ("LongValueMin", || ValueAggregator::LongMin(i64::MAX)),
+    ("DoubleValueSum", || ValueAggregator::DoubleSum(0.0)),
+    ("StringValueMax", || ValueAggregator::StringMax(None)),
+    ("StringValueMin", || ValueAggregator::StringMin(None)),
+    ("UniqValueCount", || ValueAggregator::Unique(None, 0)),
+    ("ValueHistogram", || ValueAggregator::Histogram(None, BTreeMap::new())),
 ];
 
-impl Aggregate {
+impl ValueAggregator {
     /// The function that `key` names, and the id after it.
     pub fn of(key: &[u8]) -> Result<(Self, &[u8])> {
         let found = memchr::memchr(b':', key).and_then(|colon| {

@@ -6,10 +6,10 @@ use clap::{Args as _, FromArgMatches};
 use partwise_base::{Error, Result, closest};
 use partwise_launch::{RunArgs, parse_size};
 
-use crate::properties::Properties;
+use crate::properties::JobConf;
 
 #[derive(Default)]
-pub struct Args {
+pub struct StreamArgs {
     pub inputs: Vec<String>,
     pub output: Option<String>,
     pub mapper: Option<String>,
@@ -24,7 +24,7 @@ pub struct Args {
     pub archives: Vec<String>,
     /// Each `NAME=VALUE`.
     pub variables: Vec<String>,
-    pub properties: Properties,
+    pub properties: JobConf,
     /// The flags that mean something only to a JVM or a cluster.
     pub passed_over: Vec<String>,
     pub run: RunArgs,
@@ -37,7 +37,7 @@ const STREAMING: &str = "input output mapper partitioner combiner reducer numRed
     io inputreader background help info h";
 const OWN: &str = "overwrite no-sync quiet threads memory temp-dir max-parts report max-row-bytes";
 
-impl Args {
+impl StreamArgs {
     /// `None` asks for the help.
     pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Option<Self>> {
         let text = |word: OsString| word.into_string().map_err(|word| usage(format!("{word:?} is not UTF-8")));

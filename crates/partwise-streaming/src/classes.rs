@@ -4,7 +4,7 @@ use partwise_base::{Error, Result};
 use partwise_store::compress::Codec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum InputFormat {
     Text,
     KeyValue,
     NLine,
@@ -27,10 +27,10 @@ pub const PARTITIONERS: Classes<Basis> =
     Classes(&[("HashPartitioner", Basis::WholeKey), ("KeyFieldBasedPartitioner", Basis::KeyFields)]);
 pub const COMPARATORS: Classes<Basis> =
     Classes(&[("KeyFieldBasedComparator", Basis::KeyFields), ("Text$Comparator", Basis::WholeKey)]);
-pub const INPUT_FORMATS: Classes<Format> = Classes(&[
-    ("TextInputFormat", Format::Text),
-    ("KeyValueTextInputFormat", Format::KeyValue),
-    ("NLineInputFormat", Format::NLine),
+pub const INPUT_FORMATS: Classes<InputFormat> = Classes(&[
+    ("TextInputFormat", InputFormat::Text),
+    ("KeyValueTextInputFormat", InputFormat::KeyValue),
+    ("NLineInputFormat", InputFormat::NLine),
 ]);
 pub const CODECS: Classes<Codec> = Classes(&[
     ("DefaultCodec", Codec::Deflate),

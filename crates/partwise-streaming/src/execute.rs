@@ -12,14 +12,14 @@ use partwise_format::input::{Layout, Reader, Source};
 use partwise_store::output::{Encoder, JobEntry, Part, SUCCESS, Template};
 use partwise_store::{Entry, Location};
 
-use crate::job::Job;
+use crate::job::StreamJob;
 use crate::map::{INPUT_ROWS, map_splits};
 use crate::reduce::{Reduce, flow};
 use crate::sources::address;
 use crate::splits::Split;
 use crate::task::{FRAMEWORK, Tasks};
 
-pub fn execute(job: &Job, sources: &[Source], output: &Location, settings: &Settings) -> Result<Report> {
+pub fn execute(job: &StreamJob, sources: &[Source], output: &Location, settings: &Settings) -> Result<Report> {
     let splits = job.splitting.splits(sources, &settings.watch)?;
     let count = if job.reduces == 0 { splits.len() as u32 } else { job.reduces };
     let tasks = Tasks::new(job, splits.len(), output, settings)?;

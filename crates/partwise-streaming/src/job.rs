@@ -7,30 +7,30 @@ use std::time::Duration;
 use partwise_base::{Error, Result, Watch};
 use partwise_store::compress::Codec;
 
-use crate::args::Args;
-use crate::classes::{self, Basis, Format};
+use crate::args::StreamArgs;
+use crate::classes::{self, Basis, InputFormat};
 use crate::fields::KeyFields;
-use crate::lines::{Cut, Join};
-use crate::order::Order;
-use crate::properties::Properties;
+use crate::lines::{Cut, Joiner};
+use crate::order::KeyOrder;
+use crate::properties::JobConf;
 use crate::route::Hash;
 use crate::sources::{Paths, RECURSIVE, Subfolders};
 use crate::splits::{Size, Splitting};
 
-pub struct Job {
+pub struct StreamJob {
     pub paths: Paths,
     pub splitting: Splitting,
     /// How an input line is cut. Without it, the key is the line's offset.
     pub input: Option<Cut>,
-    pub mapper: Option<Command>,
-    pub partitioner: Partitioner,
-    pub order: Order,
-    pub combiner: Option<Command>,
-    pub reducer: Reducer,
+    pub mapper: Option<TaskCommand>,
+    pub partitioner: PartitionerChoice,
+    pub order: KeyOrder,
+    pub combiner: Option<TaskCommand>,
+    pub reducer: ReducerChoice,
     /// 0 for a job that only maps.
     pub reduces: u32,
     pub protocol: Protocol,
-    pub output: Output,
+    pub output: OutputRules,
     pub rules: Rules,
     pub files: Vec<String>,
     pub archives: Vec<String>,
@@ -39,34 +39,34 @@ pub struct Job {
     pub variables: Vec<(String, String)>,
 }
 
-pub struct Command {
+pub struct TaskCommand {
     pub role: &'static str,
     pub text: String,
     /// There is at least one.
     pub words: Vec<String>,
 }
 
-pub enum Partitioner {
+pub enum PartitionerChoice {
     Hash(Hash),
-    Command(Command),
+    Command(TaskCommand),
 }
 
-pub enum Reducer {
+pub enum ReducerChoice {
     Identity,
     Aggregate,
-    Command(Command),
+    Command(TaskCommand),
 }
 
 /// The lines that commands read and print. A combiner's are a reducer's.
 pub struct Protocol {
-    pub map_input: Join,
+    pub map_input: Joiner,
     pub map_output: Cut,
-    pub reduce_input: Join,
+    pub reduce_input: Joiner,
     pub reduce_output: Cut,
 }
 
-pub struct Output {
-    pub join: Join,
+pub struct OutputRules {
+    pub join: Joiner,
     pub codec: Option<Codec>,
     pub is_lazy: bool,
     pub is_marked: bool,
@@ -85,27 +85,28 @@ pub struct Rules {
 
 pub const MAY_STOP_READING: &str = "stream.minRecWrittenToEnableSkip_";
 
-impl Job {
-    pub fn new(mut args: Args, watch: &Watch) -> Result<Self> {
+impl StreamJob {
+    pub fn new(mut args: StreamArgs, watch: &Watch) -> Result<Self> {
         let user = ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
         let user = user.unwrap_or_default();
         args.properties.set("mapreduce.job.user.name", &user);
         let (properties, max_row_bytes) = (&args.properties, args.max_row_bytes.unwrap_or(64 << 20));
         let format = args.input_format.as_ref().map(|name| classes::INPUT_FORMATS.require("-inputformat", name));
-        let format = format.unwrap_or(Ok(Format::Text))?;
+        let format = format.unwrap_or(Ok(InputFormat::Text))?;
         args.output_format.iter().try_for_each(|name| classes::OUTPUT_FORMATS.require("-outputformat", name))?;
 
-        let mapper = Command::unless("mapper", &args.mapper, |name| classes::MAPPERS.find(name).is_some())?;
+        let mapper = TaskCommand::unless("mapper", &args.mapper, |name| classes::MAPPERS.find(name).is_some())?;
         let (reducer, reduces) = reducer(&args)?;
-        let mut combiner = Command::unless("combiner", &args.combiner, |name| classes::REDUCERS.find(name).is_some())?;
-        if reduces == 0 || matches!(reducer, Reducer::Aggregate) {
+        let mut combiner =
+            TaskCommand::unless("combiner", &args.combiner, |name| classes::REDUCERS.find(name).is_some())?;
+        if reduces == 0 || matches!(reducer, ReducerChoice::Aggregate) {
             combiner.take().inspect(|_| watch.note("as in Hadoop, a job with this reducer runs no -combiner".into()));
         }
-        let has_offset_keys = mapper.is_none() && format != Format::KeyValue;
+        let has_offset_keys = mapper.is_none() && format != InputFormat::KeyValue;
         let (partitioner, order) = shuffling(&args, reduces, has_offset_keys, watch)?;
         let protocol = Protocol::new(properties, format, mapper.is_some(), watch)?;
-        let reads_text = combiner.is_some() || !matches!(reducer, Reducer::Identity);
-        if has_offset_keys && (reads_text || (reduces > 0 && matches!(order, Order::Fields(_)))) {
+        let reads_text = combiner.is_some() || !matches!(reducer, ReducerChoice::Identity);
+        if has_offset_keys && (reads_text || (reduces > 0 && matches!(order, KeyOrder::Fields(_)))) {
             return Err(Error::usage(
                 "without a mapper command the keys are byte offsets, which Hadoop gives to no reducer or comparator; \
                  pass -mapper cat",
@@ -113,11 +114,12 @@ impl Job {
         }
         let has_null_values = protocol.map_output == Cut::KeyOnly;
         if (combiner.is_some() && (has_null_values || protocol.reduce_output == Cut::KeyOnly))
-            || (has_null_values && matches!(reducer, Reducer::Aggregate))
+            || (has_null_values && matches!(reducer, ReducerChoice::Aggregate))
         {
             return Err(Error::usage("keyonlytext output has no values, so it cannot be combined or aggregated"));
         }
-        let last_cut = if let Reducer::Command(_) = reducer { &protocol.reduce_output } else { &protocol.map_output };
+        let last_cut =
+            if let ReducerChoice::Command(_) = reducer { &protocol.reduce_output } else { &protocol.map_output };
         let with_cached = |named: &[String], property| {
             let cached = properties.text(property).unwrap_or_default();
             named.iter().map(String::as_str).chain(cached.split_terminator(',')).map(String::from).collect()
@@ -126,7 +128,7 @@ impl Job {
             paths: paths(&args, user)?,
             splitting: splitting(properties, format, max_row_bytes)?,
             input: input_cut(properties, format, watch)?,
-            output: Output::new(&args, last_cut, watch)?,
+            output: OutputRules::new(&args, last_cut, watch)?,
             rules: Rules::new(&args, max_row_bytes)?,
             files: with_cached(&args.files, "mapreduce.job.cache.files"),
             archives: with_cached(&args.archives, "mapreduce.job.cache.archives"),
@@ -145,14 +147,15 @@ impl Job {
         Ok(job)
     }
 
-    pub fn commands(&self) -> impl Iterator<Item = &Command> {
-        let partitioner = if let Partitioner::Command(command) = &self.partitioner { Some(command) } else { None };
-        let reducer = if let Reducer::Command(command) = &self.reducer { Some(command) } else { None };
+    pub fn commands(&self) -> impl Iterator<Item = &TaskCommand> {
+        let partitioner =
+            if let PartitionerChoice::Command(command) = &self.partitioner { Some(command) } else { None };
+        let reducer = if let ReducerChoice::Command(command) = &self.reducer { Some(command) } else { None };
         [self.mapper.as_ref(), partitioner, self.combiner.as_ref(), reducer].into_iter().flatten()
     }
 }
 
-impl Command {
+impl TaskCommand {
     /// The command in `text`, unless there is none or it names a class.
     fn unless(role: &'static str, text: &Option<String>, is_class: impl Fn(&str) -> bool) -> Result<Option<Self>> {
         let Some(text) = text.as_ref().filter(|text| !is_class(text)) else { return Ok(None) };
@@ -174,19 +177,24 @@ fn words(text: &str) -> Vec<String> {
     text.split(ends_word).filter(|word| !word.is_empty()).map(String::from).collect()
 }
 
-fn reducer(args: &Args) -> Result<(Reducer, u32)> {
+fn reducer(args: &StreamArgs) -> Result<(ReducerChoice, u32)> {
     let reduces = args.properties.number("mapreduce.job.reduces")?.unwrap_or(1);
     Ok(match args.reducer.as_deref() {
-        name if reduces == 0 || name == Some("NONE") => (Reducer::Identity, 0),
-        Some(name) if classes::AGGREGATORS.find(name).is_some() => (Reducer::Aggregate, reduces),
+        name if reduces == 0 || name == Some("NONE") => (ReducerChoice::Identity, 0),
+        Some(name) if classes::AGGREGATORS.find(name).is_some() => (ReducerChoice::Aggregate, reduces),
         _ => {
-            let command = Command::unless("reducer", &args.reducer, |name| classes::REDUCERS.find(name).is_some())?;
-            (command.map_or(Reducer::Identity, Reducer::Command), reduces)
+            let command = TaskCommand::unless("reducer", &args.reducer, |name| classes::REDUCERS.find(name).is_some())?;
+            (command.map_or(ReducerChoice::Identity, ReducerChoice::Command), reduces)
         }
     })
 }
 
-fn shuffling(args: &Args, reduces: u32, has_offset_keys: bool, watch: &Watch) -> Result<(Partitioner, Order)> {
+fn shuffling(
+    args: &StreamArgs,
+    reduces: u32,
+    has_offset_keys: bool,
+    watch: &Watch,
+) -> Result<(PartitionerChoice, KeyOrder)> {
     const COMPARATOR: &str = "mapreduce.job.output.key.comparator.class";
     const GROUPING: &str = "mapreduce.job.output.group.comparator.class";
     let properties = &args.properties;
@@ -205,7 +213,7 @@ fn shuffling(args: &Args, reduces: u32, has_offset_keys: bool, watch: &Watch) ->
         leading.map(|count| format!("-k1,{count}")).or(properties.text("mapreduce.partition.keypartitioner.options"));
     let named = args.partitioner.clone().or(properties.text("mapred.partitioner.class"));
     let basis = named.as_ref().and_then(|name| classes::PARTITIONERS.find(name));
-    let mut command = Command::unless("partitioner", &named, |_| basis.is_some())?;
+    let mut command = TaskCommand::unless("partitioner", &named, |_| basis.is_some())?;
     if let Some(command) = command.take_if(|_| reduces == 0) {
         watch.note(format!("as in Hadoop, a job without reducers does not run the partitioner {}", command.text));
     }
@@ -219,15 +227,15 @@ fn shuffling(args: &Args, reduces: u32, has_offset_keys: bool, watch: &Watch) ->
     class(GROUPING)?;
     let options = properties.text("mapreduce.partition.keycomparator.options");
     let order = match fields(options, basis, &format!("-D {COMPARATOR}=KeyFieldBasedComparator"))? {
-        Some(fields) if !fields.specs.is_empty() => Order::Fields(fields),
-        _ if has_offset_keys => Order::Offsets,
-        _ => Order::Bytes,
+        Some(fields) if !fields.specs.is_empty() => KeyOrder::Fields(fields),
+        _ if has_offset_keys => KeyOrder::Offsets,
+        _ => KeyOrder::Bytes,
     };
-    Ok((command.map_or(Partitioner::Hash(hash), Partitioner::Command), order))
+    Ok((command.map_or(PartitionerChoice::Hash(hash), PartitionerChoice::Command), order))
 }
 
 impl Protocol {
-    fn new(properties: &Properties, format: Format, has_mapper: bool, watch: &Watch) -> Result<Self> {
+    fn new(properties: &JobConf, format: InputFormat, has_mapper: bool, watch: &Watch) -> Result<Self> {
         let is_key_only = |side: &str| {
             let name = format!("stream.{side}");
             match properties.text(&name).map(|value| value.to_lowercase()).as_deref() {
@@ -248,31 +256,31 @@ impl Protocol {
             cut => cut,
         };
         is_key_only("map.input")?;
-        let map_input = Join::With(joiner(properties, "stream.map.input.field.separator", watch));
-        let ignores_key = properties.flag("stream.map.input.ignoreKey")?.unwrap_or(format == Format::Text);
+        let map_input = Joiner::With(joiner(properties, "stream.map.input.field.separator", watch));
+        let ignores_key = properties.flag("stream.map.input.ignoreKey")?.unwrap_or(format == InputFormat::Text);
         let mut before_value = joiner(properties, "stream.reduce.input.field.separator", watch);
         if map_output == Cut::KeyOnly {
             before_value.extend(b"(null)");
         }
         Ok(Self {
-            map_input: if ignores_key { Join::ValueOnly } else { map_input },
+            map_input: if ignores_key { Joiner::ValueOnly } else { map_input },
             map_output,
-            reduce_input: if is_key_only("reduce.input")? { Join::KeyOnly } else { Join::With(before_value) },
+            reduce_input: if is_key_only("reduce.input")? { Joiner::KeyOnly } else { Joiner::With(before_value) },
             reduce_output: cut("reduce")?,
         })
     }
 }
 
-impl Output {
+impl OutputRules {
     /// `last_cut` is that of the last command that rows pass through.
-    fn new(args: &Args, last_cut: &Cut, watch: &Watch) -> Result<Self> {
+    fn new(args: &StreamArgs, last_cut: &Cut, watch: &Watch) -> Result<Self> {
         const CODEC: &str = "mapreduce.output.fileoutputformat.compress.codec";
         let properties = &args.properties;
-        let join = Join::With(joiner(properties, "mapreduce.output.textoutputformat.separator", watch));
+        let join = Joiner::With(joiner(properties, "mapreduce.output.textoutputformat.separator", watch));
         let codec = properties.text(CODEC).map_or(Ok(Codec::Deflate), |name| classes::CODECS.require(CODEC, &name));
         let is_compressed = properties.flag("mapreduce.output.fileoutputformat.compress")?.unwrap_or(false);
         Ok(Self {
-            join: if *last_cut == Cut::KeyOnly { Join::KeyOnly } else { join },
+            join: if *last_cut == Cut::KeyOnly { Joiner::KeyOnly } else { join },
             codec: is_compressed.then_some(codec).transpose()?,
             is_lazy: args.is_lazy,
             is_marked: properties.flag("mapreduce.fileoutputcommitter.marksuccessfuljobs")?.unwrap_or(true),
@@ -281,7 +289,7 @@ impl Output {
 }
 
 impl Rules {
-    fn new(args: &Args, max_row_bytes: usize) -> Result<Self> {
+    fn new(args: &StreamArgs, max_row_bytes: usize) -> Result<Self> {
         let properties = &args.properties;
         let skips_after = properties.number::<u64>(MAY_STOP_READING)?;
         if skips_after.is_some_and(|rows| rows > 0) {
@@ -299,7 +307,7 @@ impl Rules {
     }
 }
 
-fn paths(args: &Args, user: String) -> Result<Paths> {
+fn paths(args: &StreamArgs, user: String) -> Result<Paths> {
     let properties = &args.properties;
     let skips = properties.flag("mapreduce.input.fileinputformat.input.dir.nonrecursive.ignore.subdirs")?;
     let subfolders = match (properties.flag(RECURSIVE)?, skips) {
@@ -311,29 +319,29 @@ fn paths(args: &Args, user: String) -> Result<Paths> {
     Ok(Paths { inputs, output, default_store: properties.text("fs.defaultFS"), user, subfolders })
 }
 
-fn splitting(properties: &Properties, format: Format, max_row_bytes: usize) -> Result<Splitting> {
+fn splitting(properties: &JobConf, format: InputFormat, max_row_bytes: usize) -> Result<Splitting> {
     let least = properties.number("mapreduce.input.fileinputformat.split.minsize")?.unwrap_or(0);
     let block = properties.number("fs.local.block.size")?.map_or(32 << 20, NonZeroU64::get);
     let lines = properties.number("mapreduce.input.lineinputformat.linespermap")?.map_or(1, NonZeroU64::get);
     let delimiter = properties.text("textinputformat.record.delimiter");
     Ok(Splitting {
-        size: if format == Format::NLine { Size::Lines(lines) } else { Size::Bytes(block.max(least)) },
+        size: if format == InputFormat::NLine { Size::Lines(lines) } else { Size::Bytes(block.max(least)) },
         // Hadoop's other formats do not look at it.
-        delimiter: delimiter.filter(|text| format == Format::Text && !text.is_empty()).map(Vec::from),
+        delimiter: delimiter.filter(|text| format == InputFormat::Text && !text.is_empty()).map(Vec::from),
         max_row_bytes,
     })
 }
 
-fn input_cut(properties: &Properties, format: Format, watch: &Watch) -> Result<Option<Cut>> {
+fn input_cut(properties: &JobConf, format: InputFormat, watch: &Watch) -> Result<Option<Cut>> {
     const NAME: &str = "mapreduce.input.keyvaluelinerecordreader.key.value.separator";
     // Hadoop takes the low byte of its first character.
     let first = String::from_utf8_lossy(&separator(properties, NAME, watch)?).encode_utf16().next();
     let separator = first.map(|unit| unit as u8).into_iter().collect();
-    Ok((format == Format::KeyValue).then_some(Cut::After { fields: 1, separator }))
+    Ok((format == InputFormat::KeyValue).then_some(Cut::After { fields: 1, separator }))
 }
 
 /// What is put between a key and a value.
-fn joiner(properties: &Properties, name: &str, watch: &Watch) -> Vec<u8> {
+fn joiner(properties: &JobConf, name: &str, watch: &Watch) -> Vec<u8> {
     let text = properties.text(name).unwrap_or("\t".into());
     if text == "\\t" {
         watch.note(format!("{name} is a backslash and a `t`, as in Hadoop; in bash, a tab is $'\\t'"));
@@ -342,7 +350,7 @@ fn joiner(properties: &Properties, name: &str, watch: &Watch) -> Vec<u8> {
 }
 
 /// What is searched for between them.
-fn separator(properties: &Properties, name: &str, watch: &Watch) -> Result<Vec<u8>> {
+fn separator(properties: &JobConf, name: &str, watch: &Watch) -> Result<Vec<u8>> {
     let text = Some(joiner(properties, name, watch)).filter(|text| !text.is_empty());
     text.ok_or_else(|| Error::usage(format_args!("the property {name} must not be empty")))
 }

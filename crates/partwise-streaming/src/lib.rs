@@ -39,8 +39,8 @@ use partwise_base::{ErrorKind, Result};
 use partwise_engine::Report;
 use partwise_launch::{BadRowArgs, report_early_failure, report_named_in, supervise, with_report_file};
 
-use crate::args::Args;
-use crate::job::Job;
+use crate::args::StreamArgs;
+use crate::job::StreamJob;
 
 pub const ABOUT: &str = "Run a Hadoop Streaming job here: mappers, reducers and partitioners in any language";
 pub const HELP: &str = include_str!("help.txt");
@@ -60,7 +60,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn run(words: impl IntoIterator<Item = OsString>, status: &mut u8) -> Result {
-    let Some(args) = Args::parse(words)? else {
+    let Some(args) = StreamArgs::parse(words)? else {
         _ = write!(io::stdout(), "{ABOUT}\n\n{HELP}");
         return Ok(());
     };
@@ -68,7 +68,7 @@ fn run(words: impl IntoIterator<Item = OsString>, status: &mut u8) -> Result {
     let output = PathBuf::from(args.output.clone().unwrap_or_default());
     with_report_file(run.report.as_deref(), &[&output], &settings.watch, || {
         let (report, output) = supervise(&settings.watch, run.quiet, || {
-            let job = Job::new(args, &settings.watch)?;
+            let job = StreamJob::new(args, &settings.watch)?;
             let (sources, output) = sources::find(&job.paths, &settings).inspect_err(|_| *status = BAD_PATH)?;
             Ok((execute::execute(&job, &sources, &output, &settings)?, output))
         })?;

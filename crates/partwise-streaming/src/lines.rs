@@ -5,14 +5,14 @@ use std::io::{self, Read};
 use memchr::{memchr, memchr2, memmem, memrchr2};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending<'a> {
+pub enum LineEnd<'a> {
     /// LF, CRLF or CR.
     Any,
     /// This text, matched leftmost. It is not empty.
     Literal(&'a [u8]),
 }
 
-impl Ending<'_> {
+impl LineEnd<'_> {
     /// The first line's length, without and with its ending.
     #[inline(always)]
     pub fn first(self, block: &[u8]) -> (usize, usize) {
@@ -56,7 +56,7 @@ impl Ending<'_> {
 /// The lines that a command printed.
 #[inline(always)]
 pub fn lines(block: &[u8]) -> impl Iterator<Item = &[u8]> {
-    Ending::Any.lines(block).map(|(_, line)| line)
+    LineEnd::Any.lines(block).map(|(_, line)| line)
 }
 
 #[inline(always)]
@@ -66,7 +66,7 @@ pub fn find(needle: &[u8], bytes: &[u8]) -> Option<usize> {
 
 /// Cuts a stream into blocks of whole lines.
 pub struct Cutter<'a> {
-    ending: Ending<'a>,
+    ending: LineEnd<'a>,
     buffer: Vec<u8>,
     /// How much of the buffer was handed out, and how much is filled.
     taken: usize,
@@ -77,7 +77,7 @@ pub struct Cutter<'a> {
 }
 
 impl<'a> Cutter<'a> {
-    pub fn new(ending: Ending<'a>, read_bytes: usize, longest: usize) -> Self {
+    pub fn new(ending: LineEnd<'a>, read_bytes: usize, longest: usize) -> Self {
         Self { ending, buffer: vec![0; read_bytes], taken: 0, len: 0, read_bytes, longest, has_ended: false }
     }
 
@@ -131,13 +131,13 @@ impl Cut {
 
 /// How a key and a value become a line.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Join {
+pub enum Joiner {
     With(Vec<u8>),
     KeyOnly,
     ValueOnly,
 }
 
-impl Join {
+impl Joiner {
     #[inline(always)]
     pub fn apply(&self, key: &[u8], value: &[u8], out: &mut Vec<u8>) {
         match self {
@@ -172,7 +172,7 @@ mod tests {
         ) {
             let plain = if literal.is_some() { text.clone() } else { text.replace("\r\n", "\n").replace('\r', "\n") };
             let expected: Vec<_> = plain.split_terminator(literal.as_deref().unwrap_or("\n")).map(str::as_bytes).collect();
-            let ending = literal.as_ref().map_or(Ending::Any, |text| Ending::Literal(text.as_bytes()));
+            let ending = literal.as_ref().map_or(LineEnd::Any, |text| LineEnd::Literal(text.as_bytes()));
             let (mut cutter, mut stream, mut got) = (Cutter::new(ending, read_bytes, 99), text.as_bytes(), Vec::new());
             while !cutter.has_ended() {
                 got.extend(ending.lines(cutter.read(&mut stream).unwrap()).map(|(_, line)| line.to_vec()));

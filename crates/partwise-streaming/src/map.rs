@@ -7,9 +7,9 @@ use partwise_base::{Result, lock};
 use partwise_engine::{Collector, Settings, Shuffle, catch, in_parallel};
 use partwise_store::output::{Part, PartFiles};
 
-use crate::job::{Command, Job, Partitioner};
-use crate::lines::{Ending, Join, lines};
-use crate::pairs::{Packer, Unpacker};
+use crate::job::{PartitionerChoice, StreamJob, TaskCommand};
+use crate::lines::{Joiner, LineEnd, lines};
+use crate::pairs::{PairPacker, PairUnpacker};
 use crate::partitioner::Script;
 use crate::process::Process;
 use crate::splits::{BLOCK_BYTES, Split, is_plain_file};
@@ -19,15 +19,15 @@ pub const INPUT_ROWS: &str = "Map input records";
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// Takes a key and a value.
-trait Emit: FnMut(&[u8], &[u8]) -> Result {}
-impl<T: FnMut(&[u8], &[u8]) -> Result> Emit for T {}
+trait TakePair: FnMut(&[u8], &[u8]) -> Result {}
+impl<T: FnMut(&[u8], &[u8]) -> Result> TakePair for T {}
 
 pub fn map_splits<'a>(tasks: &'a Tasks<'a>, splits: &[Split], shuffle: &Shuffle, files: &PartFiles) -> Result {
     let job = tasks.job;
     tasks.watch().begin("mapping", splits.iter().map(|split| split.source.size().and(Some(len(split)))).sum());
     // A thread's memory is shared evenly by its collector, a combiner's shuffle and a partitioner's queue.
     let shares =
-        1 + usize::from(job.combiner.is_some()) + usize::from(matches!(job.partitioner, Partitioner::Command(_)));
+        1 + usize::from(job.combiner.is_some()) + usize::from(matches!(job.partitioner, PartitionerChoice::Command(_)));
     let (memory, queue) = (shuffle.budget.work / shares, Mutex::new((0..).zip(splits)));
     let work = || {
         let mut out = Collector::new(shuffle, memory);
@@ -68,13 +68,13 @@ fn map_to_part(task: &Task, split: &Split, files: &PartFiles) -> Result {
 
 fn map_and_route(task: &Task, split: &Split, out: &mut Collector, memory: usize) -> Result {
     let job = task.tasks.job;
-    let mut packer = Packer::new(job, split.place, task.tasks.maps);
+    let mut packer = PairPacker::new(job, split.place, task.tasks.maps);
     let mut routed = |part: u32, key: &[u8], value: &[u8]| packer.push(out, part, key, value);
     match &job.partitioner {
-        Partitioner::Hash(hash) => {
+        PartitionerChoice::Hash(hash) => {
             map(task, split, &mut |key: &[u8], value: &[u8]| routed(hash.part(key, job.reduces), key, value))
         }
-        Partitioner::Command(command) => {
+        PartitionerChoice::Command(command) => {
             let mut script = Script::start(task, command, memory)?;
             map(task, split, &mut |key: &[u8], value: &[u8]| script.push(key, value, &mut routed))?;
             script.finish(&mut routed)
@@ -83,7 +83,7 @@ fn map_and_route(task: &Task, split: &Split, out: &mut Collector, memory: usize)
 }
 
 /// The combiner runs exactly once for each of the task's parts that has rows, so that memory cannot change its input.
-fn map_and_combine(task: &Task, split: &Split, combiner: &Command, out: &mut Collector, memory: usize) -> Result {
+fn map_and_combine(task: &Task, split: &Split, combiner: &TaskCommand, out: &mut Collector, memory: usize) -> Result {
     let (tasks, job, parts) = (task.tasks, task.tasks.job, out.shuffle.parts);
     let sorted = Shuffle::new(parts, None, &Settings { threads: 1, memory, ..tasks.settings.clone() });
     let mut unsorted = Collector::new(&sorted, sorted.budget.work);
@@ -91,7 +91,8 @@ fn map_and_combine(task: &Task, split: &Split, combiner: &Command, out: &mut Col
     unsorted.seal()?;
     drop(unsorted);
 
-    let (mut packer, mut unpacker, mut printed) = (Packer::new(job, split.place, tasks.maps), Unpacker::new(job), 0);
+    let (mut packer, mut unpacker, mut printed) =
+        (PairPacker::new(job, split.place, tasks.maps), PairUnpacker::new(job), 0);
     let mut take = |part: u32, block: &[u8]| {
         lines(block).map(|line| job.protocol.reduce_output.apply(line)).try_for_each(|(key, value)| {
             printed += 1;
@@ -121,7 +122,7 @@ fn map_and_combine(task: &Task, split: &Split, combiner: &Command, out: &mut Col
 }
 
 /// Passes the split's rows through the mapper, if there is one.
-fn map<E: Emit>(task: &Task, split: &Split, emit: &mut E) -> Result {
+fn map<E: TakePair>(task: &Task, split: &Split, emit: &mut E) -> Result {
     let (tasks, job) = (task.tasks, task.tasks.job);
     let mut mapper = job.mapper.as_ref().map(|command| task.start(command, &job.rules)).transpose()?;
     let (mut read, mut emitted, is_plain) = (0, 0, is_plain_file(split.source));
@@ -158,19 +159,19 @@ fn map<E: Emit>(task: &Task, split: &Split, emit: &mut E) -> Result {
 }
 
 /// Whether [`each_row`] would give a mapper the very bytes of the block.
-fn passes_unchanged(job: &Job, offset: u64, block: &[u8]) -> bool {
-    (job.input.is_none() && job.protocol.map_input == Join::ValueOnly && job.splitting.ending() == Ending::Any)
+fn passes_unchanged(job: &StreamJob, offset: u64, block: &[u8]) -> bool {
+    (job.input.is_none() && job.protocol.map_input == Joiner::ValueOnly && job.splitting.ending() == LineEnd::Any)
         && !(offset == 0 && block.starts_with(BOM))
         && block.ends_with(b"\n")
         && memchr::memchr(b'\r', block).is_none()
 }
 
 /// Emits the rows of a block that stands at `offset` in its file, and counts them.
-fn each_row(job: &Job, offset: u64, block: &[u8], emit: &mut impl Emit) -> Result<i64> {
+fn each_row(job: &StreamJob, offset: u64, block: &[u8], emit: &mut impl TakePair) -> Result<i64> {
     if offset == 0 && block == BOM {
         return Ok(0);
     }
-    let needs_offsets = job.mapper.is_none() || job.protocol.map_input != Join::ValueOnly;
+    let needs_offsets = job.mapper.is_none() || job.protocol.map_input != Joiner::ValueOnly;
     let (mut rows, mut digits) = (0, Vec::new());
     for (at, line) in job.splitting.ending().lines(block) {
         let offset = offset + at as u64;

@@ -5,14 +5,14 @@ use partwise_engine::key::{invert, put_text};
 use crate::fields::KeyFields;
 
 #[derive(Clone, Debug)]
-pub enum Order {
+pub enum KeyOrder {
     Bytes,
     /// The keys are the offsets of lines.
     Offsets,
     Fields(KeyFields),
 }
 
-impl Order {
+impl KeyOrder {
     /// Appends bytes that sort as `key` does, and that are the same for keys that Hadoop finds equal.
     #[inline(always)]
     pub fn put(&self, out: &mut Vec<u8>, key: &[u8]) {
@@ -90,7 +90,7 @@ mod tests {
 
     fn encode(options: &str, key: &str) -> Vec<u8> {
         let mut out = Vec::new();
-        Order::Fields(KeyFields::parse(options, b"\t", &Watch::default()).unwrap()).put(&mut out, key.as_bytes());
+        KeyOrder::Fields(KeyFields::parse(options, b"\t", &Watch::default()).unwrap()).put(&mut out, key.as_bytes());
         out
     }
 

@@ -8,38 +8,38 @@ use partwise_base::Result;
 use partwise_engine::key::{put_text, take_text, text_len};
 use partwise_engine::{Collector, Pair, Parts};
 
-use crate::aggregate::Aggregate;
-use crate::job::{Job, Reducer};
-use crate::order::Order;
+use crate::aggregate::ValueAggregator;
+use crate::job::{ReducerChoice, StreamJob};
+use crate::order::KeyOrder;
 
-pub struct Packer<'a> {
-    job: &'a Job,
+pub struct PairPacker<'a> {
+    job: &'a StreamJob,
     /// In as few bytes as the number of splits needs.
     place: Vec<u8>,
     key: Vec<u8>,
     value: Vec<u8>,
 }
 
-impl<'a> Packer<'a> {
-    pub fn new(job: &'a Job, place: u32, splits: usize) -> Self {
+impl<'a> PairPacker<'a> {
+    pub fn new(job: &'a StreamJob, place: u32, splits: usize) -> Self {
         let unused = (splits as u32).saturating_sub(1).leading_zeros() as usize / 8;
         Self { job, place: place.to_be_bytes()[unused..].into(), key: Vec::new(), value: Vec::new() }
     }
 
     #[inline(always)]
     pub fn push(&mut self, out: &mut Collector, part: u32, key: &[u8], value: &[u8]) -> Result {
-        let (mut value, keeps_key) = (value, !matches!(self.job.order, Order::Bytes));
+        let (mut value, keeps_key) = (value, !matches!(self.job.order, KeyOrder::Bytes));
         self.key.clear();
         Parts::Numbered(self.job.reduces).put_number(&mut self.key, part);
         self.job.order.put(&mut self.key, key);
         let mut group_len = self.key.len();
-        if let Reducer::Aggregate = self.job.reducer {
+        if let ReducerChoice::Aggregate = self.job.reducer {
             if keeps_key {
                 // Keys that the order finds equal are still added up apart.
                 put_text(&mut self.key, key);
                 group_len = self.key.len();
             }
-            put_text(&mut self.key, Aggregate::of(key)?.0.item(value));
+            put_text(&mut self.key, ValueAggregator::of(key)?.0.item(value));
         }
         self.place.iter().for_each(|&byte| self.key.push(byte));
         if keeps_key {
@@ -53,8 +53,8 @@ impl<'a> Packer<'a> {
 }
 
 /// Unpacks pairs that come in order. As in Hadoop Streaming, a group is a stretch of identical keys, whatever the order.
-pub struct Unpacker<'a> {
-    job: &'a Job,
+pub struct PairUnpacker<'a> {
+    job: &'a StreamJob,
     packed_key: Vec<u8>,
     /// Used only for a key that is more than `packed_key` without its end mark.
     key: Option<Vec<u8>>,
@@ -62,21 +62,21 @@ pub struct Unpacker<'a> {
     pub groups: i64,
 }
 
-pub struct Row<'a> {
+pub struct UnpackedPair<'a> {
     pub key: &'a [u8],
     pub value: &'a [u8],
     pub starts_group: bool,
 }
 
-impl<'a> Unpacker<'a> {
-    pub fn new(job: &'a Job) -> Self {
+impl<'a> PairUnpacker<'a> {
+    pub fn new(job: &'a StreamJob) -> Self {
         Self { job, packed_key: Vec::new(), key: None, rows: 0, groups: 0 }
     }
 
     #[inline(always)]
-    pub fn row<'p>(&'p mut self, pair: Pair<'p>) -> Row<'p> {
+    pub fn row<'p>(&'p mut self, pair: Pair<'p>) -> UnpackedPair<'p> {
         let (packed_key, value) = match self.job.order {
-            Order::Bytes => (&pair.group()[Parts::Numbered(self.job.reduces).prefix(pair.key).len()..], pair.value),
+            KeyOrder::Bytes => (&pair.group()[Parts::Numbered(self.job.reduces).prefix(pair.key).len()..], pair.value),
             _ => pair.value.split_at(text_len(pair.value)),
         };
         let (plain, starts_group) = (&packed_key[..packed_key.len() - 1], packed_key != self.packed_key);
@@ -91,7 +91,7 @@ impl<'a> Unpacker<'a> {
                 self.key = Some(spare);
             }
         }
-        Row { key: self.key.as_deref().unwrap_or(plain), value, starts_group }
+        UnpackedPair { key: self.key.as_deref().unwrap_or(plain), value, starts_group }
     }
 }
 

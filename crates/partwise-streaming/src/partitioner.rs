@@ -5,10 +5,10 @@ use std::io;
 
 use partwise_base::{Error, Result, quoted};
 
-use crate::job::{Command, Rules};
-use crate::lines::{Join, lines};
+use crate::job::{Rules, TaskCommand};
+use crate::lines::{Joiner, lines};
 use crate::process::Process;
-use crate::queue::Queue;
+use crate::queue::PairQueue;
 use crate::task::Task;
 
 /// Takes a row with its part.
@@ -18,24 +18,24 @@ impl<T: FnMut(u32, &[u8], &[u8]) -> Result> Routed for T {}
 pub struct Script<'a> {
     task: &'a Task<'a>,
     process: Process<'a>,
-    join: Join,
+    join: Joiner,
     waiting: Waiting<'a>,
 }
 
 struct Waiting<'a> {
-    rows: Queue<'a>,
+    rows: PairQueue<'a>,
     parts: u32,
     name: String,
 }
 
 impl<'a> Script<'a> {
-    pub fn start(task: &'a Task<'a>, command: &Command, memory: usize) -> Result<Self> {
+    pub fn start(task: &'a Task<'a>, command: &TaskCommand, memory: usize) -> Result<Self> {
         let job = task.tasks.job;
         // If it stops reading, it will be short of answers, which is the better message.
         let process = task.start(command, &Rules { may_fail: false, may_stop_reading: true, ..job.rules.clone() })?;
-        let rows = Queue::new((memory / 4).min(4 << 20), &task.tasks.settings.temp_dir);
+        let rows = PairQueue::new((memory / 4).min(4 << 20), &task.tasks.settings.temp_dir);
         let waiting = Waiting { rows, parts: job.reduces, name: process.name().into() };
-        Ok(Self { task, process, join: Join::With(b"\t".into()), waiting })
+        Ok(Self { task, process, join: Joiner::With(b"\t".into()), waiting })
     }
 
     #[inline]

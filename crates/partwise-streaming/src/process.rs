@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, kill_process_group, waitid};
 
 use crate::job::{MAY_STOP_READING, Rules};
-use crate::lines::{Cutter, Ending};
+use crate::lines::{Cutter, LineEnd};
 use crate::splits::BLOCK_BYTES;
 use crate::stderr::Said;
 
@@ -54,7 +54,7 @@ impl<'a> Process<'a> {
         let child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
         let [stdout, stderr] =
-            [BLOCK_BYTES, 16 << 10].map(|bytes| Cutter::new(Ending::Any, bytes, rules.max_row_bytes));
+            [BLOCK_BYTES, 16 << 10].map(|bytes| Cutter::new(LineEnd::Any, bytes, rules.max_row_bytes));
         let process =
             Self { input: Vec::new(), name, child, stdout, stderr, said: Said::default(), offered: 0, rules, check };
         let pipes = process.pipes();

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use partwise_base::{Error, Result, closest};
 
 #[derive(Default)]
-pub struct Properties {
+pub struct JobConf {
     values: BTreeMap<String, String>,
     asked: RefCell<BTreeSet<String>>,
 }
@@ -78,7 +78,7 @@ const HARMLESS: &str = "name queuename queue pool priority tags capacity fairsch
     hdfs-servers credentials symlink preserve algorithm.version list-status metainfo emit-timeline-data \
     encrypted-intermediate-data job.maps split.maxsize per.node per.rack";
 
-impl Properties {
+impl JobConf {
     /// Takes `KEY=VALUE`.
     pub fn assign(&mut self, flag: &str, text: &str) -> Result {
         let (name, value) = text

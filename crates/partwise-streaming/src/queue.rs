@@ -8,7 +8,7 @@ use std::path::Path;
 
 use partwise_engine::Pair;
 
-pub struct Queue<'a> {
+pub struct PairQueue<'a> {
     /// The oldest rows, of which `taken` bytes are gone. Those in the file follow, then those in `back`.
     front: Vec<u8>,
     taken: usize,
@@ -20,7 +20,7 @@ pub struct Queue<'a> {
     folder: &'a Path,
 }
 
-impl<'a> Queue<'a> {
+impl<'a> PairQueue<'a> {
     pub fn new(buffer_bytes: usize, folder: &'a Path) -> Self {
         Self {
             front: Vec::new(),
@@ -80,7 +80,7 @@ mod tests {
         #[test]
         fn it_agrees_with_a_deque(steps in prop::collection::vec(prop::option::of("[a-z]{0,9}"), 0..200), bytes in 0..40usize) {
             let folder = std::env::temp_dir();
-            let (mut queue, mut model) = (Queue::new(bytes, &folder), VecDeque::new());
+            let (mut queue, mut model) = (PairQueue::new(bytes, &folder), VecDeque::new());
             for step in &steps {
                 match step {
                     Some(text) => queue.push(b"key", model.push_back_mut(text.as_bytes())).unwrap(),

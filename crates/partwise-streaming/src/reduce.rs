@@ -4,28 +4,28 @@ use partwise_base::{Error, Result, quoted};
 use partwise_engine::{Flow, Merge, RowWriter};
 use partwise_store::output::Part;
 
-use crate::aggregate::Aggregate;
-use crate::job::{Command, Job, Reducer};
+use crate::aggregate::ValueAggregator;
+use crate::job::{ReducerChoice, StreamJob, TaskCommand};
 use crate::lines::lines;
-use crate::pairs::Unpacker;
+use crate::pairs::PairUnpacker;
 use crate::splits::BLOCK_BYTES;
 use crate::task::{Task, Tasks};
 
 pub struct Reduce<'a>(pub &'a Tasks<'a>);
 
 /// A command sees its whole part; without one, many threads can share a part.
-pub fn flow(job: &Job) -> Flow {
-    if let Reducer::Command(_) = job.reducer { Flow::ReduceWholeParts } else { Flow::Reduce }
+pub fn flow(job: &StreamJob) -> Flow {
+    if let ReducerChoice::Command(_) = job.reducer { Flow::ReduceWholeParts } else { Flow::Reduce }
 }
 
 impl partwise_engine::Reducer for Reduce<'_> {
     fn reduce(&mut self, part: &Part, pairs: &mut Merge, out: &mut RowWriter) -> Result {
-        let (tasks, mut unpacker) = (self.0, Unpacker::new(self.0.job));
+        let (tasks, mut unpacker) = (self.0, PairUnpacker::new(self.0.job));
         let number = if let Part::Number(number) = part { *number } else { 0 };
         match &tasks.job.reducer {
-            Reducer::Identity => copy(tasks.job, &mut unpacker, pairs, out)?,
-            Reducer::Aggregate => aggregate(tasks.job, &mut unpacker, pairs, out)?,
-            Reducer::Command(command) => {
+            ReducerChoice::Identity => copy(tasks.job, &mut unpacker, pairs, out)?,
+            ReducerChoice::Aggregate => aggregate(tasks.job, &mut unpacker, pairs, out)?,
+            ReducerChoice::Command(command) => {
                 tasks.run(number, None, |task| pipe(task, command, &mut unpacker, pairs, out))?
             }
         }
@@ -35,7 +35,7 @@ impl partwise_engine::Reducer for Reduce<'_> {
     }
 }
 
-fn copy(job: &Job, unpacker: &mut Unpacker, pairs: &mut Merge, out: &mut RowWriter) -> Result {
+fn copy(job: &StreamJob, unpacker: &mut PairUnpacker, pairs: &mut Merge, out: &mut RowWriter) -> Result {
     let (mut text, mut rows) = (Vec::new(), 0);
     while let Some(pair) = pairs.peek() {
         let row = unpacker.row(pair);
@@ -50,9 +50,9 @@ fn copy(job: &Job, unpacker: &mut Unpacker, pairs: &mut Merge, out: &mut RowWrit
     out.push(&text, rows)
 }
 
-fn aggregate(job: &Job, unpacker: &mut Unpacker, pairs: &mut Merge, out: &mut RowWriter) -> Result {
+fn aggregate(job: &StreamJob, unpacker: &mut PairUnpacker, pairs: &mut Merge, out: &mut RowWriter) -> Result {
     let (mut open, mut id, mut text) = (None, Vec::new(), Vec::new());
-    let mut write = |id: &[u8], whole: Aggregate, out: &mut RowWriter| {
+    let mut write = |id: &[u8], whole: ValueAggregator, out: &mut RowWriter| {
         text.clear();
         job.output.join.apply(id, whole.result().as_bytes(), &mut text);
         out.push(&text, 1)
@@ -63,7 +63,7 @@ fn aggregate(job: &Job, unpacker: &mut Unpacker, pairs: &mut Merge, out: &mut Ro
         let aggregate = match &mut open {
             Some(aggregate) => aggregate,
             none => {
-                let (aggregate, new_id) = Aggregate::of(row.key)?;
+                let (aggregate, new_id) = ValueAggregator::of(row.key)?;
                 new_id.clone_into(&mut id);
                 none.insert(aggregate)
             }
@@ -78,7 +78,13 @@ fn aggregate(job: &Job, unpacker: &mut Unpacker, pairs: &mut Merge, out: &mut Ro
 }
 
 /// As in Hadoop, a reducer without rows is run and must succeed, but what it prints and counts is dropped.
-fn pipe(task: &Task, command: &Command, unpacker: &mut Unpacker, pairs: &mut Merge, out: &mut RowWriter) -> Result {
+fn pipe(
+    task: &Task,
+    command: &TaskCommand,
+    unpacker: &mut PairUnpacker,
+    pairs: &mut Merge,
+    out: &mut RowWriter,
+) -> Result {
     let job = task.tasks.job;
     let mut reducer = task.start(command, &job.rules)?;
     if pairs.peek().is_none() {

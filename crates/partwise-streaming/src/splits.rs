@@ -11,7 +11,7 @@ use partwise_format::input::{Origin, Source};
 use partwise_store::compress::Codec;
 use partwise_store::{Location, Sequential};
 
-use crate::lines::{Cutter, Ending};
+use crate::lines::{Cutter, LineEnd};
 
 pub struct Splitting {
     pub size: Size,
@@ -40,8 +40,8 @@ pub struct Split<'a> {
 pub const BLOCK_BYTES: usize = 128 << 10;
 
 impl Splitting {
-    pub fn ending(&self) -> Ending<'_> {
-        self.delimiter.as_deref().map_or(Ending::Any, Ending::Literal)
+    pub fn ending(&self) -> LineEnd<'_> {
+        self.delimiter.as_deref().map_or(LineEnd::Any, LineEnd::Literal)
     }
 
     /// In the order of their tasks' numbers: the longest first.
@@ -176,11 +176,11 @@ mod tests {
         #[test]
         fn splits_share_out_the_lines(text in "[ab\r\n]{0,40}", delimiter in prop::option::of("[ab]{1,3}"), size in 1..9u64) {
             let splitting = Splitting { size: Size::Bytes(size), delimiter: delimiter.map(Vec::from), max_row_bytes: 99 };
-            let whole = |ending: Ending| ending.lines(text.as_bytes()).map(|(at, _)| at as u64).collect::<Vec<_>>();
+            let whole = |ending: LineEnd| ending.lines(text.as_bytes()).map(|(at, _)| at as u64).collect::<Vec<_>>();
             prop_assert_eq!(offsets(&text, &splitting).concat(), whole(splitting.ending()));
 
             let by_lines = Splitting { size: Size::Lines(size), delimiter: None, max_row_bytes: 99 };
-            prop_assert_eq!(offsets(&text, &by_lines), whole(Ending::Any).chunks(size as usize).map(Vec::from).collect::<Vec<_>>());
+            prop_assert_eq!(offsets(&text, &by_lines), whole(LineEnd::Any).chunks(size as usize).map(Vec::from).collect::<Vec<_>>());
         }
     }
 }

@@ -12,7 +12,7 @@ use partwise_base::{Error, Result, Watch, lock};
 use partwise_engine::Settings;
 use partwise_store::Location;
 
-use crate::job::{Command, Job, Rules};
+use crate::job::{Rules, StreamJob, TaskCommand};
 use crate::process::Process;
 use crate::properties::variables;
 use crate::splits::Split;
@@ -20,7 +20,7 @@ use crate::workspace::Workspace;
 
 /// What the tasks of a job share.
 pub struct Tasks<'a> {
-    pub job: &'a Job,
+    pub job: &'a StreamJob,
     pub settings: &'a Settings,
     pub maps: usize,
     workspace: Workspace,
@@ -47,7 +47,7 @@ pub struct Task<'a> {
 pub const FRAMEWORK: &str = "Map-Reduce Framework";
 
 impl<'a> Tasks<'a> {
-    pub fn new(job: &'a Job, maps: usize, output: &Location, settings: &'a Settings) -> Result<Self> {
+    pub fn new(job: &'a StreamJob, maps: usize, output: &Location, settings: &'a Settings) -> Result<Self> {
         let workspace = Workspace::new(job, &settings.temp_dir)?;
         let programs =
             job.commands().map(|command| Ok((command.role, workspace.program(command)?))).collect::<Result<_>>()?;
@@ -147,7 +147,7 @@ impl<'a> Tasks<'a> {
 }
 
 impl<'a> Task<'a> {
-    pub fn start(&self, command: &Command, rules: &Rules) -> Result<Process<'a>> {
+    pub fn start(&self, command: &TaskCommand, rules: &Rules) -> Result<Process<'a>> {
         let (tasks, name) = (self.tasks, format!("the {} `{}` on {}", command.role, command.text, self.name));
         let program = &tasks.programs[command.role];
         let start = |program: &Path, script: Option<&Path>| {

@@ -17,7 +17,7 @@ use partwise_store::{Entry, Location};
 use tempfile::TempDir;
 
 use crate::classes::looks_like_class;
-use crate::job::{Command, Job};
+use crate::job::{StreamJob, TaskCommand};
 use crate::sources::address;
 
 pub struct Workspace {
@@ -29,7 +29,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(job: &Job, temp_dir: &Path) -> Result<Self> {
+    pub fn new(job: &StreamJob, temp_dir: &Path) -> Result<Self> {
         let cannot =
             |cause| Error::io("write in", format_args!("{} (--temp-dir sets the folder)", temp_dir.display()), cause);
         let root =
@@ -68,7 +68,7 @@ impl Workspace {
     }
 
     /// Looks among the shipped files, in the current folder, and on `PATH`.
-    pub fn program(&self, command: &Command) -> Result<PathBuf> {
+    pub fn program(&self, command: &TaskCommand) -> Result<PathBuf> {
         let (role, word) = (command.role, &command.words[0]);
         let shipped = self.shipped.join(word);
         // An archive may have lost its execute bits.

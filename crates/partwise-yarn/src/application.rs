@@ -15,19 +15,19 @@ use partwise_store::Location;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::bundle::SCRIPT;
-use crate::order::{FailedAttempt, Order, read_json};
-use crate::properties::Properties;
+use crate::order::{FailedAttempt, StageOrder, read_json};
+use crate::properties::ClusterProperties;
 use crate::work::StageFolder;
 
 pub struct Mapred<'a> {
     program: PathBuf,
-    properties: &'a Properties,
+    properties: &'a ClusterProperties,
 }
 
 const LOOK_FOR_FAILURES: Duration = Duration::from_secs(1);
 
 impl<'a> Mapred<'a> {
-    pub fn find(properties: &'a Properties) -> Result<Self> {
+    pub fn find(properties: &'a ClusterProperties) -> Result<Self> {
         let (path, home) = (env::var_os("PATH").unwrap_or_default(), env::var_os("HADOOP_HOME"));
         let folders = env::split_paths(&path).chain(home.map(|home| Path::new(&home).join("bin")));
         let program = folders.map(|folder| folder.join("mapred")).find(|program| program.is_file());
@@ -36,7 +36,7 @@ impl<'a> Mapred<'a> {
     }
 
     /// Returns when every task has succeeded, or when the application has ended without.
-    pub fn run(&self, order: &Order, bundle: &[Location], work: &StageFolder, watch: &Watch) -> Result {
+    pub fn run(&self, order: &StageOrder, bundle: &[Location], work: &StageFolder, watch: &Watch) -> Result {
         watch.begin("submitting", None);
         let cannot_run = |cause| Error::io("run", self.program.display(), cause);
         let (mut child, lines) = spawn(self.streaming(order, bundle, work)).map_err(cannot_run)?;
@@ -61,7 +61,7 @@ impl<'a> Mapred<'a> {
         Err(failures.cause().unwrap_or_else(|| log.error()))
     }
 
-    fn streaming(&self, order: &Order, bundle: &[Location], work: &StageFolder) -> Command {
+    fn streaming(&self, order: &StageOrder, bundle: &[Location], work: &StageFolder) -> Command {
         let files: Vec<_> = bundle.iter().map(Location::to_string).collect();
         let task = format!("/bin/sh {SCRIPT}");
         let mut command = self.command("streaming");

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use partwise_base::{Error, Result, Watch};
 use partwise_store::Location;
 
-use crate::order::{Order, write_json};
+use crate::order::{StageOrder, write_json};
 use crate::remember::memories;
 use crate::transfer::store;
 use crate::work::StageFolder;
@@ -58,7 +58,7 @@ impl<'a> Bundle<'a> {
     }
 
     /// Stores what a stage's tasks need, and returns those files.
-    pub fn ship(&self, order: &Order, stage: &StageFolder, watch: &Watch) -> Result<Vec<Location>> {
+    pub fn ship(&self, order: &StageOrder, stage: &StageFolder, watch: &Watch) -> Result<Vec<Location>> {
         let mut shipped = self.shipped.borrow_mut();
         if shipped.is_empty() {
             *shipped = ship_program(self.side_files, self.folder, watch)?;

@@ -16,8 +16,8 @@ use partwise_store::output::Staged;
 use crate::application::Mapred;
 use crate::bundle::Bundle;
 use crate::gather::gather;
-use crate::order::{Assignment, Order, OutputOrder, SharedSource, SharedSupply, outline};
-use crate::properties::Properties;
+use crate::order::{Assignment, OutputOrder, SharedSource, SharedSupply, StageOrder, outline};
+use crate::properties::ClusterProperties;
 use crate::transfer::{TRANSFERS_AT_ONCE, copy, each_in_parallel, store};
 use crate::work::{StageFolder, Work};
 use crate::{sample, splits};
@@ -38,14 +38,14 @@ pub fn run_on_yarn(
     options: &ClusterOptions,
     settings: &Settings,
 ) -> Result<Report> {
-    let properties = Properties::new(options.properties)?;
+    let properties = ClusterProperties::new(options.properties)?;
     let mapred = Mapred::find(&properties)?;
     for input in &job.inputs {
         input.files.sources()?;
     }
     let work = Work::begin(properties.work_folder.as_deref())?;
     let bundle = Bundle::new(&job.side_files, &work.folder);
-    let run_tasks = |order: &Order, folder: &StageFolder| {
+    let run_tasks = |order: &StageOrder, folder: &StageFolder| {
         let files = bundle.ship(order, folder, &settings.watch)?;
         mapred.run(order, &files, folder, &settings.watch)
     };
@@ -54,11 +54,11 @@ pub fn run_on_yarn(
 }
 
 /// Turns a stage folder's assignments into its receipts.
-type RunTasks<'a> = dyn Fn(&Order, &StageFolder) -> Result + 'a;
+type RunTasks<'a> = dyn Fn(&StageOrder, &StageFolder) -> Result + 'a;
 
 pub struct Client<'a> {
     job: &'a Job<'a>,
-    properties: &'a Properties,
+    properties: &'a ClusterProperties,
     work: &'a Work,
     task_memory: usize,
     stdout: RefCell<&'a mut dyn Write>,
@@ -110,7 +110,7 @@ impl Backend for Client<'_> {
             }
             None => None,
         };
-        let order = Order {
+        let order = StageOrder {
             outline: outline(self.job),
             stage: run.number,
             passed_over: run.side.passed_over.clone(),
@@ -159,7 +159,7 @@ impl Backend for Client<'_> {
 impl<'a> Client<'a> {
     pub fn new(
         job: &'a Job<'a>,
-        properties: &'a Properties,
+        properties: &'a ClusterProperties,
         work: &'a Work,
         task_memory: usize,
         stdout: &'a mut dyn Write,

@@ -8,13 +8,13 @@ use partwise_base::{Result, Watch};
 use partwise_engine::{Mapped, Reduced, Reject, Rejects, Skew};
 use partwise_store::Location;
 
-use crate::order::{Assignment, Order, Receipt, TaskId, read_json};
+use crate::order::{Assignment, Receipt, StageOrder, TaskId, read_json};
 use crate::transfer::{TRANSFERS_AT_ONCE, each_in_parallel};
 
 /// The parts come in the order of their keys. The tasks' bad rows go to `rejects`, and their notes to `watch`.
 pub fn gather(
     folder: &Location,
-    order: &Order,
+    order: &StageOrder,
     assignments: &[Assignment],
     rejects: &Rejects,
     watch: &Watch,

@@ -7,13 +7,13 @@ use partwise_engine::{Job, MapPhase, MappedFeed, Rejects, Settings, Share, Shuff
 use partwise_store::Location;
 use partwise_store::output::Part;
 
-use crate::order::{Assignment, Order, Receipt, TaskId, write_json};
+use crate::order::{Assignment, Receipt, StageOrder, TaskId, write_json};
 use crate::wire::Sender;
 
 /// `folder` is the one that Hadoop commits if this attempt is the one that counts.
 pub fn map(
     job: &Job,
-    order: &Order,
+    order: &StageOrder,
     assignment: &Assignment,
     out: impl Write,
     folder: &Location,
@@ -50,7 +50,7 @@ pub fn map(
     write_json(&task.receipt(folder), &receipt)
 }
 
-fn send(shuffle: &Shuffle, order: &Order, mut sender: Sender<impl Write>) -> Result {
+fn send(shuffle: &Shuffle, order: &StageOrder, mut sender: Sender<impl Write>) -> Result {
     let (mut prefix, mut range, mut reducer) = (Vec::new(), 0, 0);
     shuffle.drain(|pair| {
         if let Some(cuts) = &order.cuts {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 /// What every task of a stage is told.
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct StageOrder {
     /// The client's [`outline`] of the job, which a task's must equal.
     pub outline: String,
     /// The stage's index, and those of the earlier stages that were not needed.
@@ -43,7 +43,7 @@ pub struct OutputOrder {
     pub is_stream: bool,
 }
 
-impl Order {
+impl StageOrder {
     pub fn side(&self, job: &Job, settings: &Settings) -> Result<Side> {
         let supplies = self.side_feeds.iter().map(|shared| shared.supply(job)).collect::<Result<_>>()?;
         Ok(Side { supplies, passed_over: self.passed_over.clone(), settings: settings.clone() })

@@ -5,7 +5,7 @@ use partwise_engine::parse_size;
 
 use crate::wire::MOST_REDUCERS;
 
-pub struct Properties {
+pub struct ClusterProperties {
     pub split_bytes: u64,
     pub reducers: Option<u32>,
     pub work_folder: Option<String>,
@@ -51,7 +51,7 @@ const FIXED: [(&str, &str); 8] = [
     ("mapreduce.fileoutputcommitter.algorithm.version", "1"),
 ];
 
-impl Properties {
+impl ClusterProperties {
     pub fn new(given: &[(String, String)]) -> Result<Self> {
         let own = DEFAULTS.iter().chain(&FIXED).map(|&(key, value)| (key.into(), value.into()));
         let mut properties = Self {
@@ -101,8 +101,8 @@ impl Properties {
 mod tests {
     use super::*;
 
-    fn given(key: &str, value: &str) -> Result<Properties> {
-        Properties::new(&[(key.into(), value.into())])
+    fn given(key: &str, value: &str) -> Result<ClusterProperties> {
+        ClusterProperties::new(&[(key.into(), value.into())])
     }
 
     #[test]

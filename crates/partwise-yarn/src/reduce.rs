@@ -8,7 +8,7 @@ use partwise_engine::{Job, Reduction, Settings, Shape, Share, Shuffle, reduce_ru
 use partwise_store::Location;
 use partwise_store::output::{Encoder, PartFiles, Replace, Sink};
 
-use crate::order::{Order, Receipt, TaskId, write_json};
+use crate::order::{Receipt, StageOrder, TaskId, write_json};
 use crate::transfer::store;
 use crate::wire::{receive, token};
 
@@ -16,7 +16,7 @@ use crate::wire::{receive, token};
 /// says which files count.
 pub fn reduce(
     job: &Job,
-    order: &Order,
+    order: &StageOrder,
     (index, attempt): (u32, &str),
     records: impl Read,
     folder: &Location,

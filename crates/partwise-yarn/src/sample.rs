@@ -20,7 +20,7 @@ const WINDOWS_FOR_A_READER: usize = 64;
 const READERS_AT_ONCE: usize = 4;
 
 /// What one reader is given.
-struct Reading {
+struct SampleReading {
     feed: usize,
     sources: Vec<Source>,
     most_blocks: usize,
@@ -46,12 +46,17 @@ pub fn cuts(run: &StageRun, parts: Parts, feeds: &[Vec<Source>]) -> Result<Vec<V
             } else if !starts.is_empty() {
                 // Only its start can be reached quickly, so its windows lie end to end there.
                 let sources = vec![source.clone()];
-                readings.push(Reading { feed, sources, most_blocks: starts.len(), longest_row: options.max_row_bytes });
+                readings.push(SampleReading {
+                    feed,
+                    sources,
+                    most_blocks: starts.len(),
+                    longest_row: options.max_row_bytes,
+                });
             }
         }
         let longest_row = options.max_row_bytes.min(LONGEST_ROW);
         for sources in windows.chunks(WINDOWS_FOR_A_READER) {
-            readings.push(Reading { feed, sources: sources.to_vec(), most_blocks: usize::MAX, longest_row });
+            readings.push(SampleReading { feed, sources: sources.to_vec(), most_blocks: usize::MAX, longest_row });
         }
     }
 
@@ -72,7 +77,7 @@ pub fn cuts(run: &StageRun, parts: Parts, feeds: &[Vec<Source>]) -> Result<Vec<V
     Ok(shuffle.cuts())
 }
 
-fn map_blocks(stage: &dyn Stage, reading: &Reading, reader: &Reader, shuffle: &Shuffle) -> Result {
+fn map_blocks(stage: &dyn Stage, reading: &SampleReading, reader: &Reader, shuffle: &Shuffle) -> Result {
     let (mut mapper, mut block) = (stage.mapper(reading.feed, reader), Block::default());
     let mut blocks = reading.most_blocks;
     let mut out = Collector::new(shuffle, shuffle.budget.work);

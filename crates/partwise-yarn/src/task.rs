@@ -12,7 +12,7 @@ use partwise_store::Location;
 
 use crate::bundle::{ORDER, PAIRS_OUT};
 use crate::map::map;
-use crate::order::{Assignment, FailedAttempt, Order, TaskId, another_job, outline, read_json, write_json};
+use crate::order::{Assignment, FailedAttempt, StageOrder, TaskId, another_job, outline, read_json, write_json};
 use crate::properties::container_memory;
 use crate::reduce::reduce;
 
@@ -31,7 +31,7 @@ pub fn run_task(job: &Job, bundle: &Path, settings: &dyn Fn(Container) -> Result
             std::thread::sleep(Duration::from_secs(5));
         }
     });
-    let order: Order = read_json(&Location::local(bundle.join(ORDER)))?;
+    let order: StageOrder = read_json(&Location::local(bundle.join(ORDER)))?;
     let (attempt, mut task) = (property::<String>("task_attempt_id")?, None);
     let result = catch(|| work(job, &order, &attempt, &mut task, settings));
     if let (Err(error), Ok(folder)) = (&result, Location::parse(&order.failures_folder)) {
@@ -42,7 +42,7 @@ pub fn run_task(job: &Job, bundle: &Path, settings: &dyn Fn(Container) -> Result
 
 fn work(
     job: &Job,
-    order: &Order,
+    order: &StageOrder,
     attempt: &str,
     task: &mut Option<TaskId>,
     settings: &dyn Fn(Container) -> Result<Settings>,

@@ -22,12 +22,12 @@ use partwise_store::output::Rule;
 use crate::chain::{HandOn, HandingOn};
 use crate::closure::{Closure, Finish};
 use crate::combine::{Combining, Fold};
-use crate::input::Reading;
-use crate::job::{Definition, NamedInput, StageDefinition};
+use crate::input::InputSpec;
+use crate::job::{JobDefinition, NamedInput, StageDefinition};
 use crate::map::{Mapping, NewSink, Producer};
 use crate::reduce::{Combined, ReduceSide, Reducing, Unpack, ValueOnly, WithRestOfKey};
-use crate::route::{ByHash, ByHashOfFirst, ByPrefix, ByShortPrefix, Route};
-use crate::sink::{Order, Sorting, Writing};
+use crate::route::{ByHash, ByHashOfFirst, ByPrefix, ByShortPrefix, Router};
+use crate::sink::{LineWriting, PutOrder, Sorting};
 use crate::{Combiner, Emit, Input, Job, Key, Mapper, Next, Output, Partitioner, Reducer, Result, Row, Value, Values};
 
 impl Job {
@@ -40,7 +40,7 @@ impl Job {
 
 /// A job that needs its mapper.
 #[must_use]
-pub struct Rows(Reading);
+pub struct Rows(InputSpec);
 
 impl Rows {
     /// Turns each row into any number of pairs, as [`Mapper::map`] does. Name the types of key and value on the
@@ -72,7 +72,7 @@ pub struct Pairs<K: Key, V> {
 
 struct Partition<K: Key, V> {
     parts: Parts,
-    route: Route<K, V>,
+    route: Router<K, V>,
     rule: Rule,
     template: Option<String>,
 }
@@ -115,7 +115,7 @@ impl<K: Key, V: Value> Pairs<K, V> {
     /// whole. Where the cuts fall may vary from run to run, so such an output cannot be updated.
     pub fn partition_by_range(self, parts: usize) -> Self {
         let parts = Parts::Ranges(part_count(parts));
-        Self { partition: Partition { parts, route: Route::Nowhere, rule: Rule::ranges(), template: None }, ..self }
+        Self { partition: Partition { parts, route: Router::Nowhere, rule: Rule::ranges(), template: None }, ..self }
     }
 
     /// Makes a part for each name that the closure writes: `|key, value, name| write!(name, "{}", value.city)`.
@@ -127,7 +127,7 @@ impl<K: Key, V: Value> Pairs<K, V> {
         path: &str,
         name: impl Fn(K::Ref<'_>, &V, &mut fmt::Formatter) -> fmt::Result + Send + Sync + 'static,
     ) -> Self {
-        let (route, template) = (Route::Named(Arc::new(name)), Some(path.into()));
+        let (route, template) = (Router::Named(Arc::new(name)), Some(path.into()));
         Self {
             partition: Partition { parts: Parts::Named, route, rule: Rule::routed("partitioner"), template },
             ..self
@@ -178,22 +178,22 @@ impl<K: Key, V: Value> Pairs<K, V> {
     /// `part-m-00000` and so on. An error from the closure fails the job.
     pub fn map_only(self, write: impl Fn(K::Ref<'_>, V, &mut Output) -> Result + Send + Sync + 'static) -> Job {
         let write = Arc::new(write);
-        self.into_job(Flow::Copy, Box::new(move || Box::new(Writing::<K, _>::new(write.clone()))), None)
+        self.into_job(Flow::Copy, Box::new(move || Box::new(LineWriting::<K, _>::new(write.clone()))), None)
     }
 
     fn numbered(self, parts: usize, rule: Rule, partitioner: impl Partitioner<K, V>) -> Self {
         let count = part_count(parts);
-        let (parts, route) = (Parts::Numbered(count), Route::Numbered(count, Arc::new(partitioner)));
+        let (parts, route) = (Parts::Numbered(count), Router::Numbered(count, Arc::new(partitioner)));
         Self { partition: Partition { parts, route, rule, template: None }, ..self }
     }
 
     fn new(inputs: Vec<NamedInput>, earlier: Vec<StageDefinition>, feeds: Vec<(Feed, Producer<K, V>)>) -> Self {
         let partition =
-            Partition { parts: Parts::ONE, route: Route::Nowhere, rule: Rule::hashed(BY_HASH), template: None };
+            Partition { parts: Parts::ONE, route: Router::Nowhere, rule: Rule::hashed(BY_HASH), template: None };
         Self { inputs, earlier, feeds, partition }
     }
 
-    fn with_input(mut self, name: Option<String>, reading: Reading, mapper: impl Mapper<K, V> + Clone) -> Self {
+    fn with_input(mut self, name: Option<String>, reading: InputSpec, mapper: impl Mapper<K, V> + Clone) -> Self {
         let producer = Producer::Mapper(Box::new(move || Box::new(mapper.clone())));
         self.feeds.push((Feed::Input(self.inputs.len()), producer));
         self.inputs.push(NamedInput { name, reading });
@@ -218,7 +218,7 @@ impl<K: Key, V: Value> Pairs<K, V> {
         hand_on: Box<HandOn<G, U::Value, L, W>>,
     ) -> Pairs<L, W> {
         let handing_on = HandingOn::<G, U, L, W> { hand_on, parts: self.partition.parts };
-        let Job(Definition { inputs, stages, .. }) = self.into_job(Flow::Reduce, sink, Some(Box::new(handing_on)));
+        let Job(JobDefinition { inputs, stages, .. }) = self.into_job(Flow::Reduce, sink, Some(Box::new(handing_on)));
         let feed = Feed::Stage(stages.len() - 1);
         Pairs::new(inputs, stages, vec![(feed, Producer::EarlierJob)])
     }
@@ -228,7 +228,7 @@ impl<K: Key, V: Value> Pairs<K, V> {
         let (feeds, producers) = feeds.into_iter().unzip();
         let (plan, map) = (Plan { feeds, ..Plan::new(parts, flow) }, Box::new(Mapping { producers, route, sink }));
         stages.push(StageDefinition { plan, map, reduce });
-        Job(Definition { inputs, stages, side_files: Vec::new(), rule, template, codec: None })
+        Job(JobDefinition { inputs, stages, side_files: Vec::new(), rule, template, codec: None })
     }
 }
 
@@ -303,7 +303,7 @@ fn part_count(parts: usize) -> u32 {
 #[must_use]
 pub struct Sorted<K: Key, V> {
     pairs: Pairs<K, V>,
-    order: Option<Arc<Order<V>>>,
+    order: Option<Arc<PutOrder<V>>>,
 }
 
 impl<K: Key, V: Value> Sorted<K, V> {

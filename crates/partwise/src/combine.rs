@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use partwise_engine::{Collector, Table, cache};
 
-use crate::emit::Batch;
-use crate::sink::{Place, Sink};
+use crate::emit::PairBatch;
+use crate::sink::{BatchPlace, PairSink};
 use crate::{Result, Value, value};
 
 /// Folds the values of a group into one, first within each thread and then across threads and spills.
@@ -66,8 +66,8 @@ impl<V: Value> Combining<V> {
     }
 }
 
-impl<V: Value> Sink<V> for Combining<V> {
-    fn take(&mut self, batch: &mut Batch<V>, place: &mut Place, out: &mut Collector) -> Result {
+impl<V: Value> PairSink<V> for Combining<V> {
+    fn take(&mut self, batch: &mut PairBatch<V>, place: &mut BatchPlace, out: &mut Collector) -> Result {
         if self.limit.is_none() {
             batch.values.first().map_or(Ok(()), value::check)?;
         }

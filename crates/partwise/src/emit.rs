@@ -4,23 +4,23 @@ use partwise_base::counters::Counters;
 use partwise_engine::key::Keys;
 
 use crate::error::Boxed;
-use crate::route::Route;
+use crate::route::Router;
 use crate::{Key, Result};
 
 /// Takes a mapper's pairs.
 pub struct Emit<K: Key, V> {
-    pub(crate) batch: Batch<V>,
+    pub(crate) batch: PairBatch<V>,
     pub(crate) counters: Counters,
     /// The index in its block of the row being mapped.
     pub(crate) row: u32,
     /// Why a pair of this row was refused. The row is bad even if the mapper drops the error.
     pub(crate) refusal: Option<String>,
-    route: Route<K, V>,
+    route: Router<K, V>,
     name: String,
 }
 
 /// Pairs on their way to a sink, as three lists of one length.
-pub(crate) struct Batch<V> {
+pub(crate) struct PairBatch<V> {
     /// Each is a part's prefix, then the user's key.
     pub keys: Keys,
     pub values: Vec<V>,
@@ -28,9 +28,9 @@ pub(crate) struct Batch<V> {
 }
 
 impl<K: Key, V: 'static> Emit<K, V> {
-    pub(crate) fn new(route: Route<K, V>) -> Self {
+    pub(crate) fn new(route: Router<K, V>) -> Self {
         let (keys, values, rows, counters, name) = Default::default();
-        Self { batch: Batch { keys, values, rows }, counters, row: 0, refusal: None, route, name }
+        Self { batch: PairBatch { keys, values, rows }, counters, row: 0, refusal: None, route, name }
     }
 
     /// Adds a pair. It fails if the partitioner chooses a part that the job does not have.
@@ -38,7 +38,7 @@ impl<K: Key, V: 'static> Emit<K, V> {
     /// The key is borrowed: pass a `&str` for a `String`, and `(&str, 7)` for a `(String, i32)`.
     #[inline(always)]
     pub fn emit(&mut self, key: K::Ref<'_>, value: V) -> Result {
-        let Batch { keys, values, rows } = &mut self.batch;
+        let PairBatch { keys, values, rows } = &mut self.batch;
         if let Err(reason) = self.route.put(key, &value, &mut keys.bytes, &mut self.name) {
             return Err(self.refuse(reason));
         }
@@ -61,7 +61,7 @@ impl<K: Key, V: 'static> Emit<K, V> {
     }
 }
 
-impl<V> Batch<V> {
+impl<V> PairBatch<V> {
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.rows.len()

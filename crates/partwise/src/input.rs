@@ -11,16 +11,16 @@ use partwise_store::encoding;
 pub trait Input: Sealed {}
 
 pub trait Sealed {
-    fn into_reading(self) -> Reading;
+    fn into_reading(self) -> InputSpec;
 }
 
 #[derive(Clone, Debug)]
-pub struct Reading {
+pub struct InputSpec {
     pub(crate) options: ReadOptions,
     pub(crate) mistake: Option<Error>,
 }
 
-impl Reading {
+impl InputSpec {
     fn new(options: ReadOptions) -> Self {
         Self { options, mistake: None }
     }
@@ -50,12 +50,12 @@ impl Reading {
 /// Blank rows are skipped. A row that is wider or narrower than the first is bad, unless [`ragged`](Self::ragged).
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Csv(Reading);
+pub struct Csv(InputSpec);
 
 impl Csv {
     /// Files with no header. Fields are read by their index.
     pub fn headless() -> Self {
-        Self(Reading::new(ReadOptions::default()))
+        Self(InputSpec::new(ReadOptions::default()))
     }
 
     /// Files that each have a header with these names, among others and in any order; case and outer blanks do not
@@ -64,13 +64,13 @@ impl Csv {
     /// Titles above the header are passed over, and repeats of it are skipped. In JSON Lines the names are keys.
     pub fn with_header(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let columns = names.into_iter().map(|name| Column::Named(name.into())).collect();
-        Self(Reading::new(ReadOptions { columns, header: Header::Present, ..ReadOptions::default() }))
+        Self(InputSpec::new(ReadOptions { columns, header: Header::Present, ..ReadOptions::default() }))
     }
 
     /// Lines that are split by a regular expression. Its named groups are the fields, which are read by their names or
     /// their indices. A line that does not match is bad.
     pub fn with_pattern(regex: &str) -> Self {
-        let mut reading = Reading::new(ReadOptions::default());
+        let mut reading = InputSpec::new(ReadOptions::default());
         reading.options.pattern = reading.accept(regex.parse());
         let names = reading.options.pattern.iter().flat_map(Pattern::names);
         reading.options.columns = names.map(Column::Named).collect();
@@ -186,7 +186,7 @@ impl Csv {
 impl Input for Csv {}
 
 impl Sealed for Csv {
-    fn into_reading(self) -> Reading {
+    fn into_reading(self) -> InputSpec {
         self.0
     }
 }
@@ -194,12 +194,12 @@ impl Sealed for Csv {
 /// Every line is a row, blank or not, as in Hadoop's `TextInputFormat`. [`Row::text`](crate::Row::text) is the line.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Lines(Reading);
+pub struct Lines(InputSpec);
 
 impl Lines {
     /// Lines that end in LF, CRLF or CR.
     pub fn new() -> Self {
-        Self(Reading::new(ReadOptions { plain_lines: true, ..ReadOptions::default() }))
+        Self(InputSpec::new(ReadOptions { plain_lines: true, ..ReadOptions::default() }))
     }
 
     /// As [`Csv::skip`].
@@ -242,7 +242,7 @@ impl Default for Lines {
 impl Input for Lines {}
 
 impl Sealed for Lines {
-    fn into_reading(self) -> Reading {
+    fn into_reading(self) -> InputSpec {
         self.0
     }
 }

@@ -15,7 +15,7 @@ use partwise_store::Location;
 use partwise_store::compress::Codec;
 use partwise_store::output::{Encoder, JobEntry, Part, PartCount, Rule, Template};
 
-use crate::input::Reading;
+use crate::input::InputSpec;
 use crate::map::MapSide;
 use crate::reduce::ReduceSide;
 use crate::{Config, Error, Report, Trial, advice};
@@ -24,7 +24,7 @@ use crate::{Config, Error, Report, Trial, advice};
 ///
 /// Its output is a folder with a file for each part and an empty `_SUCCESS`. It appears whole or not at all.
 #[must_use = "a job does nothing until it is run"]
-pub struct Job(pub(crate) Definition);
+pub struct Job(pub(crate) JobDefinition);
 
 /// How the files of an output are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,9 +71,9 @@ impl Job {
     /// As [`main`](Self::main), for a program that has taken out arguments of its own. The first is the program's name.
     pub fn main_with_args(&self, args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
         let words: Vec<OsString> = args.into_iter().map(Into::into).collect();
-        let command = Args::command().mut_arg("named_inputs", |arg| arg.hide(self.0.inputs.len() == 1));
-        let Args { inputs, output, named_inputs, run, bad_rows } =
-            match command.try_get_matches_from(&words).and_then(|matches| Args::from_arg_matches(&matches)) {
+        let command = ProgramArgs::command().mut_arg("named_inputs", |arg| arg.hide(self.0.inputs.len() == 1));
+        let ProgramArgs { inputs, output, named_inputs, run, bad_rows } =
+            match command.try_get_matches_from(&words).and_then(|matches| ProgramArgs::from_arg_matches(&matches)) {
                 Ok(args) => args,
                 Err(error) => {
                     if error.use_stderr() {
@@ -149,7 +149,7 @@ pub fn side_file(path: impl AsRef<Path>) -> PathBuf {
 
 /// Runs a MapReduce job, and writes a file for each part
 #[derive(Parser)]
-struct Args {
+struct ProgramArgs {
     /// Files, folders or globs; `-` is stdin
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<PathBuf>,
@@ -170,7 +170,7 @@ fn parse_named_input(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 /// A job without the types of its pairs.
-pub(crate) struct Definition {
+pub(crate) struct JobDefinition {
     pub inputs: Vec<NamedInput>,
     /// One for each job of a chain. The fields below are the last one's.
     pub stages: Vec<StageDefinition>,
@@ -185,7 +185,7 @@ pub(crate) struct Definition {
 pub(crate) struct NamedInput {
     /// The first input has none.
     pub name: Option<String>,
-    pub reading: Reading,
+    pub reading: InputSpec,
 }
 
 pub(crate) struct StageDefinition {
@@ -195,7 +195,7 @@ pub(crate) struct StageDefinition {
     pub reduce: Option<Box<dyn ReduceSide>>,
 }
 
-impl Definition {
+impl JobDefinition {
     /// The job as the engine sees it. `named` has what was given for the further inputs, and `files` makes an input's
     /// files of that.
     pub fn job<T: Clone>(
@@ -275,7 +275,7 @@ impl Definition {
 }
 
 struct TypedStage<'a> {
-    job: &'a Definition,
+    job: &'a JobDefinition,
     stage: &'a StageDefinition,
 }
 

@@ -8,9 +8,9 @@ use partwise_format::input::{BadRow, Block, Reader};
 
 use crate::chain::Routing;
 use crate::error::{Boxed, from_user, guard};
-use crate::route::Route;
-use crate::row::Rows;
-use crate::sink::{Place, Sink};
+use crate::route::Router;
+use crate::row::BlockText;
+use crate::sink::{BatchPlace, PairSink};
 use crate::{Emit, Key, Result, Row, Value};
 
 /// Turns rows into pairs, as Hadoop's `Mapper` does.
@@ -38,11 +38,11 @@ pub trait Mapper<K: Key, V>: Send + Sync + 'static {
 /// A mapper with its loop compiled around it, so that a batch takes one dynamic call.
 pub(crate) trait MapRows<K: Key, V>: Mapper<K, V> {
     /// Maps rows from `out.row` on until the batch is full. If it fails or panics, `out.row` is the row at fault.
-    fn map_rows(&mut self, rows: &Rows, out: &mut Emit<K, V>, bad: &mut Vec<BadRow>) -> Result;
+    fn map_rows(&mut self, rows: &BlockText, out: &mut Emit<K, V>, bad: &mut Vec<BadRow>) -> Result;
 }
 
 impl<K: Key, V, M: Mapper<K, V>> MapRows<K, V> for M {
-    fn map_rows(&mut self, rows: &Rows, out: &mut Emit<K, V>, bad: &mut Vec<BadRow>) -> Result {
+    fn map_rows(&mut self, rows: &BlockText, out: &mut Emit<K, V>, bad: &mut Vec<BadRow>) -> Result {
         for &row in &rows.block.rows[out.row as usize..] {
             let before = out.batch.len();
             if before >= BATCH {
@@ -72,7 +72,7 @@ fn reason(error: Option<Boxed>, refusal: Option<String>) -> Result<String> {
 }
 
 pub(crate) type NewMapper<K, V> = dyn Fn() -> Box<dyn MapRows<K, V>> + Send + Sync;
-pub(crate) type NewSink<V> = dyn Fn() -> Box<dyn Sink<V>> + Send + Sync;
+pub(crate) type NewSink<V> = dyn Fn() -> Box<dyn PairSink<V>> + Send + Sync;
 
 /// Where some of a job's pairs come from.
 pub(crate) enum Producer<K: Key, V> {
@@ -84,7 +84,7 @@ pub(crate) enum Producer<K: Key, V> {
 pub(crate) struct Mapping<K: Key, V> {
     /// One for each feed.
     pub producers: Vec<Producer<K, V>>,
-    pub route: Route<K, V>,
+    pub route: Router<K, V>,
     pub sink: Box<NewSink<V>>,
 }
 
@@ -136,7 +136,8 @@ impl<K: Key, V: 'static> partwise_engine::Mapper for MapTask<'_, K, V> {
             None => guard(|| self.begin()).map_err(|error| error.within("in the mapper's setup"))?,
         };
         let mut bad = std::mem::take(&mut block.bad);
-        let mapped = work.map(&Rows::new(block, self.reader, &self.lines_before, &mut String::new()), &mut bad, out);
+        let mapped =
+            work.map(&BlockText::new(block, self.reader, &self.lines_before, &mut String::new()), &mut bad, out);
         block.bad = bad;
         match mapped {
             Ok(()) => self.work = Some(work),
@@ -170,7 +171,7 @@ impl<K: Key, V: 'static> MapTask<'_, K, V> {
 }
 
 impl<K: Key, V: 'static> MapWork<K, V> {
-    fn map(&mut self, rows: &Rows, bad: &mut Vec<BadRow>, out: &mut Collector) -> Result<(), RowFailure> {
+    fn map(&mut self, rows: &BlockText, bad: &mut Vec<BadRow>, out: &mut Collector) -> Result<(), RowFailure> {
         let Self { mapper, outlet } = self;
         outlet.emit.row = 0;
         while (outlet.emit.row as usize) < rows.block.rows.len() {
@@ -192,7 +193,7 @@ impl<K: Key, V: 'static> MapWork<K, V> {
 /// The way from a thread's emitted pairs to the engine.
 pub(crate) struct Outlet<K: Key, V> {
     pub emit: Emit<K, V>,
-    sink: Box<dyn Sink<V>>,
+    sink: Box<dyn PairSink<V>>,
 }
 
 impl<K: Key, V: 'static> Outlet<K, V> {
@@ -201,7 +202,7 @@ impl<K: Key, V: 'static> Outlet<K, V> {
     }
 
     pub fn flush(&mut self, block: Option<&Block>, out: &mut Collector) -> Result<(), RowFailure> {
-        let (batch, mut place) = (&mut self.emit.batch, Place { block, pair: None });
+        let (batch, mut place) = (&mut self.emit.batch, BatchPlace { block, pair: None });
         if out.is_tallying() {
             batch.keys.iter().for_each(|key| out.tally(key));
         }

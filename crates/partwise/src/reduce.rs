@@ -191,7 +191,7 @@ pub(crate) fn each_group<K: Key, U: Unpack>(
     mut reduce: impl FnMut(K::Ref<'_>, Values<U::Value>) -> Result,
 ) -> partwise_base::Result {
     let mut group =
-        Group { pairs, rows, key: Vec::new(), has_next: false, read: 0, failure: None, unpack: U::default() };
+        GroupValues { pairs, rows, key: Vec::new(), has_next: false, read: 0, failure: None, unpack: U::default() };
     let reduced = guard(|| {
         let mut key = K::default();
         while let Some(pair) = group.pairs.peek() {
@@ -226,7 +226,7 @@ fn quoted_if_named(part: &Part) -> String {
 }
 
 /// The pairs that have one part and key.
-struct Group<'a, 'm, 'r, 'w, U> {
+struct GroupValues<'a, 'm, 'r, 'w, U> {
     pairs: &'a mut Merge<'m>,
     rows: &'a SharedRows<'r, 'w>,
     key: Vec<u8>,
@@ -238,7 +238,7 @@ struct Group<'a, 'm, 'r, 'w, U> {
     unpack: U,
 }
 
-impl<U> Group<'_, '_, '_, '_, U> {
+impl<U> GroupValues<'_, '_, '_, '_, U> {
     /// A reducer may read for long and write nothing, so this is where it learns of an interrupt.
     #[inline(always)]
     fn advance(&mut self) -> partwise_base::Result {
@@ -263,7 +263,7 @@ impl<U> Group<'_, '_, '_, '_, U> {
     }
 }
 
-impl<U: Unpack> Iterator for Group<'_, '_, '_, '_, U> {
+impl<U: Unpack> Iterator for GroupValues<'_, '_, '_, '_, U> {
     type Item = U::Value;
 
     #[inline]

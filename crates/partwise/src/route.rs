@@ -44,7 +44,7 @@ impl fmt::Display for Part {
     }
 }
 
-pub(crate) enum Route<K: Key, V> {
+pub(crate) enum Router<K: Key, V> {
     /// There is one part, or the keys are cut into ranges later.
     Nowhere,
     Numbered(u32, Arc<dyn Partitioner<K, V>>),
@@ -53,7 +53,7 @@ pub(crate) enum Route<K: Key, V> {
 
 pub(crate) type Namer<K, V> = dyn Fn(<K as Key>::Ref<'_>, &V, &mut fmt::Formatter) -> fmt::Result + Send + Sync;
 
-impl<K: Key, V: 'static> Route<K, V> {
+impl<K: Key, V: 'static> Router<K, V> {
     /// Writes the pair's part to `bytes`, or says why it has none. `name` is scratch space.
     #[inline(always)]
     pub fn put(&self, key: K::Ref<'_>, value: &V, bytes: &mut Vec<u8>, name: &mut String) -> Result<(), String> {
@@ -81,7 +81,7 @@ fn out_of_range(part: usize, count: u32) -> String {
     format!("the partitioner chose part {}, but the job's parts are 0 to {}", part.cast_signed(), count - 1)
 }
 
-impl<K: Key, V> Clone for Route<K, V> {
+impl<K: Key, V> Clone for Router<K, V> {
     fn clone(&self) -> Self {
         match self {
             Self::Nowhere => Self::Nowhere,

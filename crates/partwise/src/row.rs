@@ -18,7 +18,7 @@ use crate::{Result, parse};
 /// the line.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    rows: &'a Rows<'a>,
+    rows: &'a BlockText<'a>,
     row: input::Row,
 }
 
@@ -80,7 +80,7 @@ impl<'a> Row<'a> {
     ///
     /// On a cluster, the first call in a task reads all of the file that lies before the task's split.
     pub fn line(&self) -> u64 {
-        let Rows { block, reader, lines_before, .. } = self.rows;
+        let BlockText { block, reader, lines_before, .. } = self.rows;
         let is_split = reader.sources()[block.source].split.is_some();
         block.line(self.row)
             + if is_split { *lines_before.get_or_init(|| reader.whole_line(block.source, 0)) } else { 0 }
@@ -188,7 +188,7 @@ impl Sealed for &str {
 }
 
 /// A block, with its bytes as text.
-pub(crate) struct Rows<'a> {
+pub(crate) struct BlockText<'a> {
     pub block: &'a Block,
     reader: &'a Reader,
     /// The lines before the split, of which a cluster's task has at most one.
@@ -198,7 +198,7 @@ pub(crate) struct Rows<'a> {
     start: usize,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> BlockText<'a> {
     /// `scratch` is for a block whose rows are followed by bytes that do not decode.
     pub fn new(block: &'a Block, reader: &'a Reader, lines_before: &'a OnceLock<u64>, scratch: &'a mut String) -> Self {
         let start = block.rows.first().map_or(block.bytes.len(), |row| row.span().start);

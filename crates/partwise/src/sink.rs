@@ -7,12 +7,12 @@ use partwise_engine::key::Keys;
 use partwise_engine::{Collector, Pair};
 use partwise_format::input::Block;
 
-use crate::emit::Batch;
+use crate::emit::PairBatch;
 use crate::{Key, Output, Result, Value, value};
 
-pub(crate) trait Sink<V> {
+pub(crate) trait PairSink<V> {
     /// Takes a batch that is not empty. It may move the values out.
-    fn take(&mut self, batch: &mut Batch<V>, place: &mut Place, out: &mut Collector) -> Result;
+    fn take(&mut self, batch: &mut PairBatch<V>, place: &mut BatchPlace, out: &mut Collector) -> Result;
 
     fn finish(&mut self, _out: &mut Collector) -> Result {
         Ok(())
@@ -20,14 +20,14 @@ pub(crate) trait Sink<V> {
 }
 
 /// Where a batch came from, and how far a sink has got with it.
-pub(crate) struct Place<'a> {
+pub(crate) struct BatchPlace<'a> {
     /// `None` for what a mapper emits as it cleans up.
     pub block: Option<&'a Block>,
     /// The pair that the job's code is working on, for an error to name its row.
     pub pair: Option<usize>,
 }
 
-impl Place<'_> {
+impl BatchPlace<'_> {
     #[inline]
     fn position(&self, row: u32) -> u64 {
         self.block.map_or(u64::MAX, |block| block.position(block.rows[row as usize]))
@@ -35,13 +35,13 @@ impl Place<'_> {
 }
 
 /// Appends a value's secondary key.
-pub(crate) type Order<V> = dyn Fn(&V, &mut Vec<u8>) + Send + Sync;
+pub(crate) type PutOrder<V> = dyn Fn(&V, &mut Vec<u8>) + Send + Sync;
 
 type MeasureKey = dyn FnMut(&mut [u8]) -> usize;
 
 /// Extends each key with the secondary key and the row's position, so that a group's values reach the reducer in order.
 pub(crate) struct Sorting<V> {
-    order: Option<Arc<Order<V>>>,
+    order: Option<Arc<PutOrder<V>>>,
     /// If a group shares only the start of its keys, this measures that start.
     group_len: Option<Box<MeasureKey>>,
     key: Vec<u8>,
@@ -50,7 +50,7 @@ pub(crate) struct Sorting<V> {
 }
 
 impl<V> Sorting<V> {
-    pub fn new(order: Option<Arc<Order<V>>>) -> Self {
+    pub fn new(order: Option<Arc<PutOrder<V>>>) -> Self {
         Self { order, group_len: None, key: Vec::new(), value: Vec::new(), is_checked: false }
     }
 
@@ -61,8 +61,8 @@ impl<V> Sorting<V> {
     }
 }
 
-impl<V: Value> Sink<V> for Sorting<V> {
-    fn take(&mut self, batch: &mut Batch<V>, place: &mut Place, out: &mut Collector) -> Result {
+impl<V: Value> PairSink<V> for Sorting<V> {
+    fn take(&mut self, batch: &mut PairBatch<V>, place: &mut BatchPlace, out: &mut Collector) -> Result {
         if !std::mem::replace(&mut self.is_checked, true) {
             batch.values.first().map_or(Ok(()), value::check)?;
         }
@@ -88,7 +88,7 @@ impl<V: Value> Sink<V> for Sorting<V> {
 }
 
 /// Has each pair written as lines, which go to the pair's part in input order.
-pub(crate) struct Writing<K, F> {
+pub(crate) struct LineWriting<K, F> {
     write: Arc<F>,
     key: K,
     key_bytes: Vec<u8>,
@@ -98,15 +98,15 @@ pub(crate) struct Writing<K, F> {
     lines: Vec<(u64, usize, usize)>,
 }
 
-impl<K: Key, F> Writing<K, F> {
+impl<K: Key, F> LineWriting<K, F> {
     pub fn new(write: Arc<F>) -> Self {
         let (key, key_bytes, prefixes, lines) = Default::default();
         Self { write, key, key_bytes, output: Output::new(None), prefixes, lines }
     }
 }
 
-impl<K: Key, V, F: Fn(K::Ref<'_>, V, &mut Output) -> Result> Sink<V> for Writing<K, F> {
-    fn take(&mut self, batch: &mut Batch<V>, place: &mut Place, out: &mut Collector) -> Result {
+impl<K: Key, V, F: Fn(K::Ref<'_>, V, &mut Output) -> Result> PairSink<V> for LineWriting<K, F> {
+    fn take(&mut self, batch: &mut PairBatch<V>, place: &mut BatchPlace, out: &mut Collector) -> Result {
         if place.block.is_none() {
             return Err(Error::usage("a map-only job keeps its input's order, so only rows can emit pairs").into());
         }

@@ -19,8 +19,8 @@ use partwise_store::output::{Encoder, Template};
 
 use crate::client::Client;
 use crate::map::map;
-use crate::order::{Assignment, Order};
-use crate::properties::Properties;
+use crate::order::{Assignment, StageOrder};
+use crate::properties::ClusterProperties;
 use crate::reduce::reduce;
 use crate::work::{StageFolder, Work};
 
@@ -116,14 +116,15 @@ impl Scene {
     }
 
     fn job_in_tasks(&self, job: &Job, split_bytes: u64, stdout: Option<&mut Vec<u8>>) -> Result<Report> {
-        let (properties, work) = (Properties { split_bytes, ..Properties::new(&[])? }, Work::inside(&self.place(""))?);
+        let (properties, work) =
+            (ClusterProperties { split_bytes, ..ClusterProperties::new(&[])? }, Work::inside(&self.place(""))?);
         let (output, mut unused) = (stdout.is_none().then(|| self.place("tasks")), Vec::new());
-        let run_tasks = |order: &Order, folder: &StageFolder| self.run_tasks(job, order, folder);
+        let run_tasks = |order: &StageOrder, folder: &StageFolder| self.run_tasks(job, order, folder);
         let stdout = stdout.unwrap_or(&mut unused);
         Client::new(job, &properties, &work, self.settings.memory, stdout, &run_tasks).run(output, &self.settings)
     }
 
-    fn run_tasks(&self, job: &Job, order: &Order, work: &StageFolder) -> Result {
+    fn run_tasks(&self, job: &Job, order: &StageOrder, work: &StageFolder) -> Result {
         // HDFS would make it with its first file.
         fs::create_dir_all(work.parts().path).unwrap();
         let mut sent = Vec::new();

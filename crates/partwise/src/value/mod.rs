@@ -3,7 +3,7 @@
 //! postcard writes no names or tags, so bytes that are misread may still decode. Three checks stand against that: a
 //! value may leave out no field, must use up all its bytes, and must come back with the variants that it had.
 
-mod survey;
+mod inspect;
 
 use std::any::type_name;
 use std::fmt::Display;
@@ -12,7 +12,7 @@ use partwise_base::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use survey::Survey;
+use inspect::Inspection;
 
 /// A type that can be the value of a pair: any that has serde's `Serialize` and `Deserialize`.
 ///
@@ -25,7 +25,7 @@ impl<V: Serialize + DeserializeOwned + 'static> Value for V {}
 
 #[inline]
 pub(crate) fn encode<V: Value>(value: &V, bytes: &mut Vec<u8>) -> Result {
-    let Survey { skipped, variants, .. } = Survey::of(value);
+    let Inspection { skipped, variants, .. } = Inspection::of(value);
     if let Some(field) = skipped {
         return Err(unfit::<V>(format_args!("it leaves out its field `{field}`")));
     }
@@ -37,7 +37,7 @@ pub(crate) fn encode<V: Value>(value: &V, bytes: &mut Vec<u8>) -> Result {
 #[inline]
 pub(crate) fn decode<V: Value>(bytes: &[u8]) -> Result<V> {
     let (value, rest) = postcard::take_from_bytes(bytes).map_err(unfit::<V>)?;
-    if !rest.iter().eq(seal(&Survey::of(&value).variants.to_le_bytes())) {
+    if !rest.iter().eq(seal(&Inspection::of(&value).variants.to_le_bytes())) {
         return Err(unfit::<V>("it is not read as it was written"));
     }
     Ok(value)
@@ -53,7 +53,7 @@ pub(crate) fn check<V: Value>(value: &V) -> Result {
 /// About how much memory `value` owns outside itself.
 #[inline]
 pub(crate) fn heap_bytes<V: Value>(value: &V) -> usize {
-    if std::mem::needs_drop::<V>() { Survey::of(value).heap } else { 0 }
+    if std::mem::needs_drop::<V>() { Inspection::of(value).heap } else { 0 }
 }
 
 /// What follows a value: the sum of its variants, in no more bytes than it needs. Most values have none.

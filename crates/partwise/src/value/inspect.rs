@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::ser::{self, Serialize, Serializer};
 
 #[derive(Default)]
-pub struct Survey {
+pub struct Inspection {
     /// A field that was left out.
     pub skipped: Option<&'static str>,
     /// The sum of the indexes of its enums' variants, which is the same for any order of a set.
@@ -19,15 +19,15 @@ pub struct Survey {
 /// What an allocator adds to each allocation, with its rounding.
 const ALLOCATION: usize = 24;
 
-impl Survey {
+impl Inspection {
     #[inline(always)]
     pub fn of(value: &impl Serialize) -> Self {
-        let mut survey = Self::default();
+        let mut inspection = Self::default();
         // A value that fails here fails in postcard too, which reports it.
-        _ = value.serialize(&mut survey);
+        _ = value.serialize(&mut inspection);
         // What is seen and does not fit in the value itself is in a box.
-        survey.heap += survey.inline.saturating_sub(size_of_val(value));
-        survey
+        inspection.heap += inspection.inline.saturating_sub(size_of_val(value));
+        inspection
     }
 
     #[inline(always)]
@@ -47,25 +47,25 @@ impl Survey {
 
 /// A sequence or a map that is being walked.
 pub struct Collection<'a> {
-    survey: &'a mut Survey,
+    inspection: &'a mut Inspection,
     outer_inline: usize,
     len: usize,
 }
 
 impl<'a> Collection<'a> {
     #[inline]
-    fn begin(survey: &'a mut Survey) -> Result<Self, fmt::Error> {
-        Ok(Self { outer_inline: std::mem::take(&mut survey.inline), survey, len: 0 })
+    fn begin(inspection: &'a mut Inspection) -> Result<Self, fmt::Error> {
+        Ok(Self { outer_inline: std::mem::take(&mut inspection.inline), inspection, len: 0 })
     }
 
     /// A collection may have room for twice its items, and the smallest B-tree has room for eleven.
     #[inline]
     fn finish(self) -> fmt::Result {
-        let Self { survey, outer_inline, len } = self;
-        if let Some(item) = survey.inline.checked_div(len) {
-            survey.heap += ALLOCATION + (item + 1) * (2 * len).max(11);
+        let Self { inspection, outer_inline, len } = self;
+        if let Some(item) = inspection.inline.checked_div(len) {
+            inspection.heap += ALLOCATION + (item + 1) * (2 * len).max(11);
         }
-        survey.inline = outer_inline + size_of::<Vec<u8>>();
+        inspection.inline = outer_inline + size_of::<Vec<u8>>();
         Ok(())
     }
 }
@@ -82,7 +82,7 @@ macro_rules! scalars {
 
 type Name = &'static str;
 
-impl<'a> Serializer for &'a mut Survey {
+impl<'a> Serializer for &'a mut Inspection {
     type Ok = ();
     type Error = fmt::Error;
     type SerializeSeq = Collection<'a>;
@@ -192,7 +192,7 @@ impl<'a> Serializer for &'a mut Survey {
 /// The traits through which the fields of one value are passed; those with a `$name` for each can skip one.
 macro_rules! fields {
     ($($trait:ident $method:ident $($name:ty)?),*) => {
-        $(impl ser::$trait for &mut Survey {
+        $(impl ser::$trait for &mut Inspection {
             type Ok = ();
             type Error = fmt::Error;
 
@@ -224,7 +224,7 @@ impl ser::SerializeSeq for Collection<'_> {
     #[inline]
     fn serialize_element<T: Serialize + ?Sized>(&mut self, item: &T) -> fmt::Result {
         self.len += 1;
-        item.serialize(&mut *self.survey)
+        item.serialize(&mut *self.inspection)
     }
 
     #[inline]
@@ -244,7 +244,7 @@ impl ser::SerializeMap for Collection<'_> {
 
     #[inline]
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> fmt::Result {
-        value.serialize(&mut *self.survey)
+        value.serialize(&mut *self.inspection)
     }
 
     #[inline]
