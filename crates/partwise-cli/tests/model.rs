@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use clap::{Args, Command, FromArgMatches};
-use partwise_engine::{Destination, Files, Job, Settings, Threads, drive};
-use partwise_format::input;
-use partwise_query::{Copy, Group};
+use partwise_engine::{Destination, Settings, Threads, drive};
+use partwise_query::Query;
 use proptest::prelude::*;
 
 #[derive(Clone, Debug)]
@@ -68,22 +67,15 @@ impl Row {
 
 const HEADER: &str = "key,amount,start,end\n";
 
-fn run<A: Args + FromArgMatches, J>(
-    make: fn(&A) -> partwise_base::Result<J>,
-    stages: impl Fn(&J, Files) -> Job,
-    options: &[&str],
-    rows: &[Row],
-    settings: &Settings,
-) -> Parts {
-    let line = [&["partwise", "-o", "unused"], options].concat();
-    let job = make(&A::from_arg_matches(&A::augment_args(Command::new("partwise")).get_matches_from(line)).unwrap());
+fn run<A: Args + FromArgMatches>(query: fn(A) -> Query, options: &[&str], rows: &[Row], settings: &Settings) -> Parts {
     let folder = tempfile::tempdir().unwrap();
     for (index, rows) in rows.chunks(300).enumerate() {
         let text: String = rows.iter().map(Row::text).collect();
         std::fs::write(folder.path().join(format!("{index}.csv")), format!("{HEADER}{text}")).unwrap();
     }
-    let sources = input::list(&[folder.path().into()]).unwrap();
-    let report = drive(&stages(&job.unwrap(), Files::of(sources)), &Threads, Destination::Memory, settings).unwrap();
+    let line = [&["partwise", folder.path().to_str().unwrap(), "-o", "unused"], options].concat();
+    let args = A::from_arg_matches(&A::augment_args(Command::new("partwise")).get_matches_from(line)).unwrap();
+    let report = drive(&query(args).job().unwrap(), &Threads, Destination::Memory, settings).unwrap();
     assert_eq!(report.counters.read, rows.len() as u64);
     let parts = report.kept.into_iter().filter(|(_, bytes)| !bytes.is_empty());
     parts.map(|(part, bytes)| (part.to_string(), String::from_utf8(bytes).unwrap())).collect()
@@ -129,14 +121,14 @@ proptest! {
             writeln!(expected.entry(part).or_default(), "{}", aggregated(key, rows))?;
         }
         let job = ["--by", "key", "--agg", AGGREGATES, "--where", "day(start) != 3", "--format", "csv"];
-        prop_assert_eq!(run(Group::new, Group::job, &[&job, options].concat(), &rows, &settings), expected);
+        prop_assert_eq!(run(Query::Group, &[&job, options].concat(), &rows, &settings), expected);
     }
 
     #[test]
     fn split(rows in rows(), settings in settings()) {
-        prop_assert_eq!(run(Copy::split, Copy::job, &["--route", "key"], &rows, &settings), copied(&rows, |row| row.key.clone()));
+        prop_assert_eq!(run(Query::Split, &["--route", "key"], &rows, &settings), copied(&rows, |row| row.key.clone()));
         let by_hash = copied(&rows, |row| row.hashed_part(3).to_string());
-        prop_assert_eq!(run(Copy::split, Copy::job, &["--parts", "3", "--by", "key"], &rows, &settings), by_hash);
+        prop_assert_eq!(run(Query::Split, &["--parts", "3", "--by", "key"], &rows, &settings), by_hash);
     }
 
     #[test]
@@ -144,9 +136,9 @@ proptest! {
         let mut sorted: Vec<_> = rows.iter().collect();
         sorted.sort_by_key(|row| (std::cmp::Reverse(&row.key), row.amount.map(|(amount, _)| amount)));
         let order = ["--order-by", "key desc, number(amount)"];
-        let by_year = run(Copy::sort, Copy::job, &[&order[..], &["--route", "year(start)"]].concat(), &rows, &settings);
+        let by_year = run(Query::Sort, &[&order[..], &["--route", "year(start)"]].concat(), &rows, &settings);
         prop_assert_eq!(by_year, copied(sorted.clone(), |row| row.start.year().to_string()));
-        let ranges = run(Copy::sort, Copy::job, &[&order[..], &["--parts", "5"]].concat(), &rows, &settings);
+        let ranges = run(Query::Sort, &[&order[..], &["--parts", "5"]].concat(), &rows, &settings);
         prop_assert_eq!(ranges.into_values().collect::<String>(), sorted.iter().map(|row| row.text()).collect::<String>());
     }
 }
