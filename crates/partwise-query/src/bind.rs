@@ -1,8 +1,8 @@
 //! Turns a tree of syntax into steps. A scope says what its names mean.
 
-use partwise_base::{Error, Result, closest};
+use partwise_base::{Error, Remedy, Result, closest};
 
-use crate::aggregate::{AGGREGATES, AggregateCall, Aggregates, Entry};
+use crate::aggregate::{AGGREGATES, AggregateCall, AggregateEntry, Aggregates};
 use crate::builder::{Builder, Type, Typed};
 use crate::functions::{self, Call, Function};
 use crate::order::Order;
@@ -52,7 +52,10 @@ fn literal(Expr { form, span, .. }: &Expr, builder: &mut Builder) -> Result<Type
         Form::Number(digits) => {
             let mut heap = Heap::default();
             match heap.put_number(NumberStyle::PLAIN.parse(digits)) {
-                fault if fault.is_fault() => return Err(span.mistake("this number has more than 38 digits")),
+                fault if fault.is_fault() => {
+                    let advice = Remedy::other(format_args!("float('{digits}') is the nearest 64-bit float"));
+                    return Err(span.mistake("this number has more than 38 digits").advising(advice));
+                }
                 number => (heap.value(Kind::Number, number), Type::Number),
             }
         }
@@ -76,7 +79,7 @@ pub fn function(expr: &Expr) -> Result<Option<&'static Function>> {
         let guess = guess.unwrap_or_else(|| "; --help lists them".into());
         return Err(expr.span.mistake(format_args!("there is no function {name}{guess}")));
     };
-    if Entry::named(name).is_none() && (*is_distinct || !descending.is_empty()) {
+    if AggregateEntry::named(name).is_none() && (*is_distinct || !descending.is_empty()) {
         return Err(expr.span.mistake("only an aggregate takes `distinct` or `order by`"));
     } else if !function.takes(expr.args.len() - descending.len()) {
         return Err(expr.span.mistake(format_args!("the arguments do not fit {}", function.usage)));
@@ -86,7 +89,7 @@ pub fn function(expr: &Expr) -> Result<Option<&'static Function>> {
 
 /// A call of an aggregate, with what it takes from each row.
 pub struct AggregateArguments {
-    entry: &'static Entry,
+    entry: &'static AggregateEntry,
     args: Vec<Typed>,
     order: Order,
     is_distinct: bool,
@@ -102,7 +105,7 @@ pub fn aggregate_arguments(
     let has_filter = expr.form == Form::Operator("filter");
     let call = if has_filter { &expr.args[0] } else { expr };
     let Form::Call { name, is_distinct, descending } = &call.form else { return Ok(None) };
-    let Some(entry) = function(call)?.and_then(|_| Entry::named(name)) else { return Ok(None) };
+    let Some(entry) = function(call)?.and_then(|_| AggregateEntry::named(name)) else { return Ok(None) };
     let condition = if has_filter { Some(bind(&expr.args[1], scope, builder)?) } else { None };
     let mut args = Vec::new();
     for (at, arg) in call.args.iter().enumerate() {
@@ -133,7 +136,7 @@ impl AggregateArguments {
 }
 
 fn misplaced(function: &Function, span: &Span) -> Error {
-    if Entry::named(function.name()).is_none() {
+    if AggregateEntry::named(function.name()).is_none() {
         return span.mistake("this needs the other rows of a window, which only `sort --select` has");
     }
     let advice = match span.option() {

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use partwise_base::{Error, Remedy, Result};
 
-pub struct Spool {
+pub struct RecordSpool {
     /// Each holds whole records.
-    pages: Vec<Page>,
+    pages: Vec<SpoolPage>,
     /// The page that is being written.
     open: Vec<u8>,
     /// How many more bytes may stay in memory.
@@ -19,7 +19,7 @@ pub struct Spool {
     file: Option<File>,
 }
 
-enum Page {
+enum SpoolPage {
     Kept(Vec<u8>),
     Spilled { offset: u64, len: usize },
 }
@@ -32,14 +32,14 @@ pub struct Bookmark {
 }
 
 pub struct Replay<'a> {
-    spool: &'a Spool,
+    spool: &'a RecordSpool,
     page: Cow<'a, [u8]>,
     at: Bookmark,
 }
 
 const PAGE_BYTES: usize = 64 << 10;
 
-impl Spool {
+impl RecordSpool {
     pub fn new(room: usize, folder: &Path) -> Self {
         Self { pages: Vec::new(), open: Vec::new(), room, folder: folder.into(), file: None }
     }
@@ -55,7 +55,7 @@ impl Spool {
         let page = match self.room.checked_sub(self.open.len()) {
             Some(room) => {
                 self.room = room;
-                Page::Kept(self.open.clone())
+                SpoolPage::Kept(self.open.clone())
             }
             None => self.spill().map_err(|cause| self.cannot("write", cause))?,
         };
@@ -64,14 +64,14 @@ impl Spool {
         Ok(())
     }
 
-    fn spill(&mut self) -> io::Result<Page> {
+    fn spill(&mut self) -> io::Result<SpoolPage> {
         let file = match &mut self.file {
             Some(file) => file,
             none => none.insert(tempfile::tempfile_in(&self.folder)?),
         };
         let offset = file.seek(SeekFrom::End(0))?;
         file.write_all(&self.open)?;
-        Ok(Page::Spilled { offset, len: self.open.len() })
+        Ok(SpoolPage::Spilled { offset, len: self.open.len() })
     }
 
     /// Where the next record will start.
@@ -85,8 +85,8 @@ impl Spool {
 
     fn page(&self, index: usize) -> Result<Cow<'_, [u8]>> {
         match (self.pages.get(index), self.file.as_ref()) {
-            (Some(Page::Kept(bytes)), _) => Ok(bytes.into()),
-            (Some(&Page::Spilled { offset, len }), Some(mut file)) => {
+            (Some(SpoolPage::Kept(bytes)), _) => Ok(bytes.into()),
+            (Some(&SpoolPage::Spilled { offset, len }), Some(mut file)) => {
                 let mut bytes = vec![0; len];
                 let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes));
                 read.map_err(|cause| self.cannot("read", cause))?;
@@ -125,7 +125,7 @@ mod tests {
     #[test]
     fn records_come_back_from_any_bookmark_whatever_the_room() {
         for room in [0, 100_000, usize::MAX] {
-            let (mut spool, mut bookmarks) = (Spool::new(room, &std::env::temp_dir()), Vec::new());
+            let (mut spool, mut bookmarks) = (RecordSpool::new(room, &std::env::temp_dir()), Vec::new());
             for number in 0..60_000 {
                 bookmarks.push(spool.end());
                 spool.push(|out| put_varint(number * number, out)).unwrap();

@@ -3,7 +3,7 @@
 use partwise_base::Result;
 
 use super::plan::{AggregateCall, Arrival};
-use super::state::{Aggregate, Place};
+use super::state::{Aggregate, RowPlace};
 use super::sum::Sum;
 use crate::builder::{Type, Typed};
 use crate::functions;
@@ -14,7 +14,8 @@ pub fn count(call: &mut AggregateCall) -> Result<Typed> {
     if !std::mem::take(&mut call.is_distinct) {
         return count_of(&value, call);
     }
-    let count = call.using("count", (&value, Arrival::Distinct { is_reversed: false }), Type::Number, |_| Tally)?;
+    let count =
+        call.using("count", (&value, Arrival::Distinct { is_reversed: false }), Type::Number, |_| DistinctCount)?;
     or_zero(&count, call)
 }
 
@@ -30,10 +31,10 @@ fn or_zero(count: &Typed, AggregateCall { call, .. }: &mut AggregateCall) -> Res
     functions::coalesce(call.inner("coalesce", &[count, &zero]))
 }
 
-struct Tally;
+struct DistinctCount;
 
-impl Aggregate for Tally {
-    fn add(&mut self, slot: &mut Cell, _: Cell, _: Place, _: &mut Heap) -> Result {
+impl Aggregate for DistinctCount {
+    fn add(&mut self, slot: &mut Cell, _: Cell, _: RowPlace, _: &mut Heap) -> Result {
         *slot = Cell::integer(slot.mantissa() + 1);
         Ok(())
     }

@@ -114,6 +114,16 @@ impl ExactSum {
         }
     }
 
+    /// As [`Big::to_float`] of the total, which most sums can do without.
+    #[inline]
+    pub fn to_float(&self) -> f64 {
+        match (i128::try_from(self.mantissa), self.exponent, &self.overflow) {
+            // The cast rounds, and within these exponents the product is exact.
+            (Ok(mantissa), exponent @ -1022..=1023, None) => mantissa as f64 * power_of_two(exponent),
+            _ => self.total(Radix::Two).to_float(),
+        }
+    }
+
     /// Its exponent (4 bytes), its mantissa's length as a varint, and its mantissa in two's complement; little-endian.
     pub fn write(&self, radix: Radix, out: &mut Vec<u8>) {
         let mut put = |exponent: i32, mantissa: &[u8]| {
@@ -160,10 +170,14 @@ impl Big {
             digits += if is_tie { digits & 1 } else { 1 };
         }
         // In two steps, since the power itself may be no float.
-        let power = |exponent: i32| f64::from_bits(((exponent.clamp(-1022, 1023) + 1023) as u64) << 52);
-        let float = digits as f64 * power(last_place / 2) * power(last_place - last_place / 2);
+        let float = digits as f64 * power_of_two(last_place / 2) * power_of_two(last_place - last_place / 2);
         if self.mantissa.sign() == Sign::Minus { -float } else { float }
     }
+}
+
+/// The nearest, if the exponent is out of a float's range.
+fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent.clamp(-1022, 1023) + 1023) as u64) << 52)
 }
 
 #[cfg(test)]
@@ -196,7 +210,7 @@ mod tests {
             let mut written = Vec::new();
             sum(&others.iter().map(|other| -other).chain([b]).collect::<Vec<_>>()).write(Radix::Two, &mut written);
             total.merge(Radix::Two, &mut &written[..]);
-            prop_assert_eq!(total.total(Radix::Two).to_float(), a + b);
+            prop_assert_eq!((total.to_float(), total.total(Radix::Two).to_float()), (a + b, a + b));
         }
     }
 }

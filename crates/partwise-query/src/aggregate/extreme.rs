@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use partwise_base::Result;
 
 use super::plan::{AggregateCall, Arrival};
-use super::state::{ALLOCATION_BYTES, Aggregate, Held, Place};
+use super::state::{ALLOCATION_BYTES, Aggregate, HeldStates, RowPlace};
 use crate::builder::Typed;
 use crate::value::{Cell, Heap, Kind, Value, encode};
 
@@ -13,20 +13,20 @@ use crate::value::{Cell, Heap, Kind, Value, encode};
 pub fn bind(call: &mut AggregateCall, wanted: Ordering) -> Result<Typed> {
     let of = call.call.builder.extreme_type(&call.call.args)?;
     let value = call.call.builder.convert(&call.call.args[0], of)?;
-    let make = move |_: &_| Extreme { kind: of.kind(), wanted, held: Held::default(), text_bytes: 0 };
+    let make = move |_: &_| Extreme { kind: of.kind(), wanted, held: HeldStates::default(), text_bytes: 0 };
     call.using(call.call.name, (&value, Arrival::Combined), of, make)
 }
 
 struct Extreme {
     kind: Kind,
     wanted: Ordering,
-    held: Held<Value>,
+    held: HeldStates<Value>,
     text_bytes: usize,
 }
 
 impl Aggregate for Extreme {
     #[inline(always)]
-    fn add(&mut self, slot: &mut Cell, value: Cell, _: Place, heap: &mut Heap) -> Result {
+    fn add(&mut self, slot: &mut Cell, value: Cell, _: RowPlace, heap: &mut Heap) -> Result {
         if *slot == Cell::NULL || self.beats(value, *slot, heap) {
             self.set(slot, value, heap);
         }
@@ -40,7 +40,7 @@ impl Aggregate for Extreme {
 
     fn merge(&mut self, slot: &mut Cell, mut written: &[u8], heap: &mut Heap) -> Result {
         let value = encode::take(self.kind, &mut written, heap);
-        self.add(slot, value, Place::default(), heap)
+        self.add(slot, value, RowPlace::default(), heap)
     }
 
     fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use partwise_base::Result;
 
 use super::plan::{AggregateCall, Arrival};
-use super::state::{ALLOCATION_BYTES, Aggregate, Held, Place};
+use super::state::{ALLOCATION_BYTES, Aggregate, HeldStates, RowPlace};
 use crate::builder::Typed;
 use crate::value::encode::{self, put_varint, take_varint};
 use crate::value::{Cell, Heap, Kind};
@@ -14,48 +14,48 @@ use crate::value::{Cell, Heap, Kind};
 pub fn bind(call: &mut AggregateCall, wanted: Ordering) -> Result<Typed> {
     let value = call.call.args[0].clone();
     let kind = value.kind();
-    let make = move |_: &_| First { kind, wanted, held: Held::default(), bytes: 0 };
+    let make = move |_: &_| FirstOrLast { kind, wanted, held: HeldStates::default(), bytes: 0 };
     call.using(call.call.name, (&value, Arrival::Placed), value.of, make)
 }
 
-struct First {
+struct FirstOrLast {
     kind: Kind,
     wanted: Ordering,
-    held: Held<Choice>,
-    /// What the choices have allocated.
+    held: HeldStates<Chosen>,
+    /// What the chosen values have allocated.
     bytes: usize,
 }
 
 #[derive(Default)]
-struct Choice {
+struct Chosen {
     position: u64,
     order_len: usize,
     /// The key that orders it, then its encoded value.
     bytes: Vec<u8>,
 }
 
-impl Aggregate for First {
+impl Aggregate for FirstOrLast {
     #[inline(always)]
-    fn add(&mut self, slot: &mut Cell, value: Cell, place: Place, heap: &mut Heap) -> Result {
+    fn add(&mut self, slot: &mut Cell, value: Cell, place: RowPlace, heap: &mut Heap) -> Result {
         let is_new = *slot == Cell::NULL;
-        let choice = self.held.get_or(slot, Choice::default);
-        let ordering = match choice.order_len {
-            0 => place.position.cmp(&choice.position),
-            len => place.cmp(&Place { order: &choice.bytes[..len], position: choice.position }),
+        let chosen = self.held.get_or(slot, Chosen::default);
+        let ordering = match chosen.order_len {
+            0 => place.position.cmp(&chosen.position),
+            len => place.cmp(&RowPlace { order: &chosen.bytes[..len], position: chosen.position }),
         };
         // Of two values with one place, the one that arrives later is the later.
         if is_new || ordering.then(Ordering::Greater) == self.wanted {
-            let before = choice.bytes.capacity();
-            (choice.position, choice.order_len) = (place.position, place.order.len());
-            place.order.clone_into(&mut choice.bytes);
-            encode::put(self.kind, value, heap, &mut choice.bytes);
-            self.bytes += choice.bytes.capacity() - before + usize::from(is_new) * ALLOCATION_BYTES;
+            let before = chosen.bytes.capacity();
+            (chosen.position, chosen.order_len) = (place.position, place.order.len());
+            place.order.clone_into(&mut chosen.bytes);
+            encode::put(self.kind, value, heap, &mut chosen.bytes);
+            self.bytes += chosen.bytes.capacity() - before + usize::from(is_new) * ALLOCATION_BYTES;
         }
         Ok(())
     }
 
     fn write(&mut self, slot: &mut Cell, out: &mut Vec<u8>) -> bool {
-        let Choice { position, order_len, bytes } = self.held.get(*slot);
+        let Chosen { position, order_len, bytes } = self.held.get(*slot);
         put_varint(*position, out);
         put_varint(*order_len as u64, out);
         out.extend_from_slice(bytes);
@@ -66,12 +66,12 @@ impl Aggregate for First {
         let (position, order_len) = (take_varint(&mut written), take_varint(&mut written));
         let order = written.split_off(..order_len as usize).unwrap_or_default();
         let value = encode::take(self.kind, &mut written, heap);
-        self.add(slot, value, Place { order, position }, heap)
+        self.add(slot, value, RowPlace { order, position }, heap)
     }
 
     fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {
-        let choice = self.held.get(slot);
-        Ok(encode::take(self.kind, &mut &choice.bytes[choice.order_len..], heap))
+        let chosen = self.held.get(slot);
+        Ok(encode::take(self.kind, &mut &chosen.bytes[chosen.order_len..], heap))
     }
 
     fn memory(&self) -> usize {

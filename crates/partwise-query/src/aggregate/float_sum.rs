@@ -3,18 +3,18 @@
 use partwise_base::Result;
 
 use super::exact::{ExactSum, Radix};
-use super::state::{Aggregate, Held, Place};
+use super::state::{Aggregate, HeldStates, RowPlace};
 use crate::value::{Cell, Heap};
 
 #[derive(Default)]
 pub struct FloatSum {
-    sums: Held<ExactSum>,
+    sums: HeldStates<ExactSum>,
     allocated: usize,
 }
 
 impl Aggregate for FloatSum {
     #[inline(always)]
-    fn add(&mut self, slot: &mut Cell, value: Cell, _: Place, heap: &mut Heap) -> Result {
+    fn add(&mut self, slot: &mut Cell, value: Cell, _: RowPlace, heap: &mut Heap) -> Result {
         self.allocated += self.sums.get_or(slot, ExactSum::default).add(Radix::Two, Radix::Two.term(value, heap));
         Ok(())
     }
@@ -30,7 +30,7 @@ impl Aggregate for FloatSum {
     }
 
     fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {
-        Ok(heap.put_float(self.sums.get(slot).total(Radix::Two).to_float()))
+        Ok(heap.put_float(self.sums.get(slot).to_float()))
     }
 
     fn memory(&self) -> usize {

@@ -1,4 +1,4 @@
-//! The aggregates. Each is a file that implements [`Aggregate`], and a line of [`AGGREGATES`].
+//! The aggregates. Each is a file that implements [`state::Aggregate`], and a line of [`AGGREGATES`].
 //!
 //! `plan` lists those that a job uses, and `states` runs them for a table of groups.
 
@@ -19,24 +19,28 @@ use std::cmp::Ordering::{Greater, Less};
 
 use partwise_base::Result;
 pub use plan::{AggregateCall, Aggregates, Arrival, Use, with_columns};
-pub use state::{Place, Room};
+pub use state::{ReduceRoom, RowPlace};
 pub use states::States;
 pub use sum::summing;
 
 use crate::builder::Typed;
 use crate::functions::{self, Function, help_section};
 
-pub struct Entry {
+pub struct AggregateEntry {
     pub function: Function,
     bind: fn(&mut AggregateCall) -> Result<Typed>,
 }
 
-const fn entry(usage: &'static str, help: &'static str, bind: fn(&mut AggregateCall) -> Result<Typed>) -> Entry {
-    Entry { function: Function { usage, help, bind: None, bind_list: None }, bind }
+const fn entry(
+    usage: &'static str,
+    help: &'static str,
+    bind: fn(&mut AggregateCall) -> Result<Typed>,
+) -> AggregateEntry {
+    AggregateEntry { function: Function { usage, help, bind: None, bind_list: None }, bind }
 }
 
 #[rustfmt::skip]
-pub static AGGREGATES: &[Entry] = &[
+pub static AGGREGATES: &[AggregateEntry] = &[
     entry("count(x)", "Values that are not null; also count(*) and count(distinct x)", count::count),
     entry("sum(x)", "The exact total", sum::sum),
     entry("avg(x)", "The mean, to 12 places", sum::avg),
@@ -59,7 +63,7 @@ pub fn function_help() -> String {
     help_section("Aggregates", &aggregates) + &functions::help()
 }
 
-impl Entry {
+impl AggregateEntry {
     pub fn named(name: &str) -> Option<&'static Self> {
         AGGREGATES.iter().find(|entry| entry.function.name() == name)
     }

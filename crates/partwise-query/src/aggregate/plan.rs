@@ -4,7 +4,7 @@ use partwise_base::counters::Counters;
 use partwise_base::{Result, Watch};
 use partwise_engine::key::invert;
 
-use super::state::{Aggregate, Room};
+use super::state::{Aggregate, ReduceRoom};
 use crate::builder::{Type, Typed};
 use crate::functions::Call;
 use crate::order::Order;
@@ -21,13 +21,15 @@ pub struct Aggregates {
 pub struct Use {
     /// Tells it from every other.
     identity: String,
-    pub make: Box<dyn Fn(&Room) -> Box<dyn Aggregate> + Send + Sync>,
+    pub make: Box<MakeAggregate>,
     pub value: Typed,
     pub order: Order,
     pub arrival: Arrival,
     pub result: Kind,
     numbers: NumberStyle,
 }
+
+type MakeAggregate = dyn Fn(&ReduceRoom) -> Box<dyn Aggregate> + Send + Sync;
 
 /// How values reach an aggregate. Sorted ones travel as pairs of their own, so they need not fit in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +69,7 @@ impl AggregateCall<'_> {
         name: &str,
         (value, arrival): (&Typed, Arrival),
         of: Type,
-        make: impl Fn(&Room) -> A + Send + Sync + 'static,
+        make: impl Fn(&ReduceRoom) -> A + Send + Sync + 'static,
     ) -> Result<Typed> {
         let is_ordered = matches!(arrival, Arrival::Placed | Arrival::Ordered);
         let mut order = if is_ordered { std::mem::take(&mut self.order) } else { Order::default() };
@@ -77,7 +79,7 @@ impl AggregateCall<'_> {
         let index = uses.iter().position(|other| other.identity == identity).unwrap_or(uses.len());
         if index == uses.len() {
             order.first_mark = (index + 1) << 16;
-            let make = Box::new(move |room: &Room| Box::new(make(room)) as Box<dyn Aggregate>);
+            let make = Box::new(move |room: &ReduceRoom| Box::new(make(room)) as Box<dyn Aggregate>);
             let (value, result, numbers) = (value.clone(), of.kind(), self.call.builder.numbers);
             if uses.push_mut(Use { identity, make, value, order, arrival, result, numbers }).is_sorted() {
                 sorted.push(index);

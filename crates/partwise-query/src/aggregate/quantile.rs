@@ -8,23 +8,25 @@ use partwise_base::Result;
 use partwise_engine::cache;
 
 use super::plan::{AggregateCall, Arrival};
-use super::state::{Aggregate, Held, Place, Room};
+use super::state::{Aggregate, HeldStates, ReduceRoom, RowPlace};
 use crate::builder::{Type, Typed};
-use crate::spool::{Bookmark, Spool};
+use crate::spool::{Bookmark, RecordSpool};
 use crate::value::encode::{self, take_array};
 use crate::value::{Cell, Decimal, Heap, Kind, QUOTIENT_PLACES, Rounding, power_of_ten};
 
 pub fn bind(call: &mut AggregateCall) -> Result<Typed> {
     let (value, share) = (call.numeric_value()?, share(call)?);
     let is_float = value.of == Type::Float;
-    call.using(&format!("quantile {share:?}"), (&value, Arrival::Combined), value.of, move |room: &Room| Quantile {
-        share,
-        is_float,
-        blocks: Vec::new(),
-        wide: Heap::default(),
-        spool: Spool::new(room.bytes / 2, &room.temp_dir),
-        spooled: Held::default(),
-        room: room.bytes / 2,
+    call.using(&format!("quantile {share:?}"), (&value, Arrival::Combined), value.of, move |room: &ReduceRoom| {
+        Quantile {
+            share,
+            is_float,
+            blocks: Vec::new(),
+            wide: Heap::default(),
+            spool: RecordSpool::new(room.bytes / 2, &room.temp_dir),
+            spooled: HeldStates::default(),
+            room: room.bytes / 2,
+        }
     })
 }
 
@@ -49,15 +51,15 @@ struct Quantile {
     /// What those cells point into.
     wide: Heap,
     /// On the reduce side.
-    spool: Spool,
-    spooled: Held<Spooled>,
+    spool: RecordSpool,
+    spooled: HeldStates<SpooledGroup>,
     /// The bytes that a selection may take.
     room: usize,
 }
 
 /// A group's values in the spool.
 #[derive(Clone, Copy, Default)]
-struct Spooled {
+struct SpooledGroup {
     start: Bookmark,
     count: u64,
     /// The longest.
@@ -72,7 +74,7 @@ const PIECE: u16 = 1024;
 
 impl Aggregate for Quantile {
     #[inline(always)]
-    fn add(&mut self, slot: &mut Cell, value: Cell, _: Place, heap: &mut Heap) -> Result {
+    fn add(&mut self, slot: &mut Cell, value: Cell, _: RowPlace, heap: &mut Heap) -> Result {
         let word = match value.index() {
             None => value.0,
             Some(_) if self.is_float => heap.float(value).to_bits(),
@@ -115,7 +117,7 @@ impl Aggregate for Quantile {
 
     fn merge(&mut self, slot: &mut Cell, written: &[u8], _: &mut Heap) -> Result {
         let (values, &[low, high, scale, has_wide]) = written.split_last_chunk().unwrap_or((&[], &[0; 4]));
-        let group = self.spooled.get_or(slot, || Spooled { start: self.spool.end(), ..Spooled::default() });
+        let group = self.spooled.get_or(slot, || SpooledGroup { start: self.spool.end(), ..SpooledGroup::default() });
         group.count += u64::from(u16::from_le_bytes([low, high]));
         group.scale = group.scale.max(scale);
         group.has_wide |= has_wide != 0;
@@ -169,7 +171,7 @@ impl Quantile {
     /// The value with this rank from 0; and the next if `is_between`, or else the same again.
     fn neighbours<T: Copy + Ord>(
         &self,
-        group: Spooled,
+        group: SpooledGroup,
         rank: u64,
         is_between: bool,
         mut read: impl FnMut(&mut &[u8]) -> T,

@@ -5,7 +5,7 @@ use partwise_base::Result;
 
 use super::exact::{Big, ExactSum, Radix, narrowed};
 use super::plan::{AggregateCall, Arrival};
-use super::state::{Aggregate, Held, Place};
+use super::state::{Aggregate, HeldStates, RowPlace};
 use crate::builder::Typed;
 use crate::value::encode::{put_varint, take_varint};
 use crate::value::{Cell, Decimal, Heap, QUOTIENT_PLACES};
@@ -14,7 +14,7 @@ use crate::value::{Cell, Decimal, Heap, QUOTIENT_PLACES};
 pub fn bind(call: &mut AggregateCall, correction: u64, is_root: bool) -> Result<Typed> {
     let value = call.numeric_value()?;
     let radix = Radix::of(value.kind());
-    let make = move |_: &_| Spread { radix, correction, is_root, moments: Held::default(), allocated: 0 };
+    let make = move |_: &_| Spread { radix, correction, is_root, moments: HeldStates::default(), allocated: 0 };
     call.using(call.call.name, (&value, Arrival::Combined), value.of, make)
 }
 
@@ -22,7 +22,7 @@ struct Spread {
     radix: Radix,
     correction: u64,
     is_root: bool,
-    moments: Held<Moments>,
+    moments: HeldStates<Moments>,
     allocated: usize,
 }
 
@@ -35,7 +35,7 @@ struct Moments {
 
 impl Aggregate for Spread {
     #[inline(always)]
-    fn add(&mut self, slot: &mut Cell, value: Cell, _: Place, heap: &mut Heap) -> Result {
+    fn add(&mut self, slot: &mut Cell, value: Cell, _: RowPlace, heap: &mut Heap) -> Result {
         let (moments, (mantissa, exponent)) =
             (self.moments.get_or(slot, Moments::default), self.radix.term(value, heap));
         moments.count += 1;

@@ -12,14 +12,14 @@ use crate::value::{Cell, Heap};
 ///
 /// Each group has one *slot* for it, which starts as null. A slot may hold a short number or time that stands for all
 /// the values so far, as a sum or a maximum does: that is its own result, and is merged by being added. Any other state
-/// is [`Held`] by the aggregate, and the slot has its index.
+/// is *held* by the aggregate, in [`HeldStates`], and the slot has its index.
 ///
 /// The map side calls `add` and then `write`. The reduce side calls `merge` for one group after another, and then
 /// `result`. No result may depend on how the rows were shared out. An aggregate whose values arrive sorted is only
 /// asked to `add` them and for its `result`.
 pub trait Aggregate: Send {
     /// `value` is neither null nor a fault.
-    fn add(&mut self, slot: &mut Cell, value: Cell, place: Place, heap: &mut Heap) -> Result;
+    fn add(&mut self, slot: &mut Cell, value: Cell, place: RowPlace, heap: &mut Heap) -> Result;
 
     /// Appends a held state, in bytes that do not depend on the machine. A state that may be large appends only a
     /// piece, and returns true while there is more.
@@ -40,11 +40,11 @@ pub trait Aggregate: Send {
 
     /// Adds a batch, so that the choice of aggregate is made once for all its rows. A group's slot is at the group's
     /// number times `stride`.
-    fn add_all(&mut self, slots: &mut [Cell], stride: usize, rows: Values, heap: &mut Heap) -> Result {
+    fn add_all(&mut self, slots: &mut [Cell], stride: usize, rows: ValueBatch, heap: &mut Heap) -> Result {
         for (at, (&group, &value)) in rows.groups.iter().zip(rows.values).enumerate() {
             if value != Cell::NULL {
                 let order = if rows.orders.is_empty() { &[] } else { rows.orders.get(at) };
-                let place = Place { order, position: rows.positions.get(at).copied().unwrap_or(0) };
+                let place = RowPlace { order, position: rows.positions.get(at).copied().unwrap_or(0) };
                 self.add(&mut slots[group as usize * stride], value, place, heap)?;
             }
         }
@@ -54,7 +54,7 @@ pub trait Aggregate: Send {
 
 /// Where a row stands among others, for an aggregate that asked for it. Rows with equal places come in their order.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place<'a> {
+pub struct RowPlace<'a> {
     /// The key that the call's `order by` gives.
     pub order: &'a [u8],
     /// In the input.
@@ -63,7 +63,7 @@ pub struct Place<'a> {
 
 /// A batch for one aggregate. The last two are empty unless places were asked for.
 #[derive(Clone, Copy)]
-pub struct Values<'a> {
+pub struct ValueBatch<'a> {
     pub groups: &'a [u32],
     pub values: &'a [Cell],
     pub orders: &'a Keys,
@@ -72,7 +72,7 @@ pub struct Values<'a> {
 
 /// What one aggregate, or one buffer of a window, may use on the reduce side.
 #[derive(Clone, Default)]
-pub struct Room {
+pub struct ReduceRoom {
     /// Before it spills.
     pub bytes: usize,
     pub temp_dir: PathBuf,
@@ -80,7 +80,7 @@ pub struct Room {
     pub longest_text: usize,
 }
 
-impl Room {
+impl ReduceRoom {
     /// Whatever the memory.
     pub const LONGEST_TEXT: usize = i32::MAX as usize;
 
@@ -93,18 +93,18 @@ impl Room {
 }
 
 /// The states that do not fit their slots.
-pub struct Held<S>(Vec<S>);
+pub struct HeldStates<S>(Vec<S>);
 
 /// What the allocator adds to a short vector in a state.
 pub const ALLOCATION_BYTES: usize = 32;
 
-impl<S> Default for Held<S> {
+impl<S> Default for HeldStates<S> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<S> Held<S> {
+impl<S> HeldStates<S> {
     /// The state that `slot` points to. If it points to none, it now does to a `new` one.
     #[inline(always)]
     pub fn get_or(&mut self, slot: &mut Cell, new: impl FnOnce() -> S) -> &mut S {

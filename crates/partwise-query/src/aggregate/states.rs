@@ -8,14 +8,14 @@ use partwise_engine::key::Keys;
 use partwise_engine::{BATCH, cache};
 
 use super::plan::{Arrival, Use, with_columns};
-use super::state::{Aggregate, Place, Room, Values};
+use super::state::{Aggregate, ReduceRoom, RowPlace, ValueBatch};
 use crate::value::encode::take_array;
 use crate::value::{Cell, Heap};
 
 pub struct States {
     aggregates: Vec<Box<dyn Aggregate>>,
     slots: Vec<Cell>,
-    room: Room,
+    room: ReduceRoom,
     orders: Keys,
     positions: Vec<u64>,
     /// Short states that wait to be merged as a batch: their groups, and a column for each aggregate.
@@ -29,7 +29,7 @@ pub struct States {
 
 impl States {
     /// Every other method must be given the same `uses`.
-    pub fn new(uses: &[Use], room: Room) -> Self {
+    pub fn new(uses: &[Use], room: ReduceRoom) -> Self {
         let (slots, orders, positions, passing, last_sorted, scratch) = Default::default();
         let aggregates = uses.iter().map(|used| (used.make)(&room)).collect();
         let waiting = (Vec::new(), vec![Vec::new(); uses.len()]);
@@ -95,7 +95,7 @@ impl States {
                     orders.end();
                 }
             }
-            let values = Values { groups, values: columns[0], orders, positions };
+            let values = ValueBatch { groups, values: columns[0], orders, positions };
             aggregates[index].add_all(&mut slots[index..], uses.len(), values, heap)?;
         }
         Ok(())
@@ -110,7 +110,7 @@ impl States {
         }
         if let Some(value) = uses[index].take_pair(pair, [last, &mut self.scratch], &mut self.passing) {
             let slot = &mut self.slots[group * uses.len() + index];
-            self.aggregates[index].add(slot, value, Place::default(), &mut self.passing)?;
+            self.aggregates[index].add(slot, value, RowPlace::default(), &mut self.passing)?;
         }
         self.passing.reset(0);
         Ok(())
@@ -158,7 +158,7 @@ impl States {
     pub fn finish_merging(&mut self) -> Result {
         let (stride, (groups, columns)) = (self.stride(), &mut self.waiting);
         for (index, values) in columns.iter_mut().enumerate().filter(|(_, values)| !values.is_empty()) {
-            let batch = Values { groups, values, orders: &Keys::default(), positions: &[] };
+            let batch = ValueBatch { groups, values, orders: &Keys::default(), positions: &[] };
             self.aggregates[index].add_all(&mut self.slots[index..], stride, batch, &mut self.passing)?;
             values.clear();
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use partwise_base::{Error, Remedy, Result};
 
 use super::plan::{AggregateCall, Arrival};
-use super::state::{Aggregate, Held, Place, Room};
+use super::state::{Aggregate, HeldStates, ReduceRoom, RowPlace};
 use crate::builder::{Type, Typed};
 use crate::value::{Cell, Heap, Kind};
 
@@ -22,12 +22,12 @@ pub fn bind(call: &mut AggregateCall) -> Result<Typed> {
         Arrival::Ordered
     };
     let (name, kind) = (format!("string_agg {separator:?}"), value.kind());
-    call.using(&name, (&value, arrival), Type::Text, move |room: &Room| Joined {
+    call.using(&name, (&value, arrival), Type::Text, move |room: &ReduceRoom| Joined {
         kind,
         separator: separator.clone(),
         longest: room.longest_text,
         texts: Vec::new(),
-        ranges: Held::default(),
+        ranges: HeldStates::default(),
     })
 }
 
@@ -37,11 +37,11 @@ struct Joined {
     longest: usize,
     /// Groups come one after another, so the one that grows is always the last.
     texts: Vec<u8>,
-    ranges: Held<Range<usize>>,
+    ranges: HeldStates<Range<usize>>,
 }
 
 impl Aggregate for Joined {
-    fn add(&mut self, slot: &mut Cell, value: Cell, _: Place, heap: &mut Heap) -> Result {
+    fn add(&mut self, slot: &mut Cell, value: Cell, _: RowPlace, heap: &mut Heap) -> Result {
         if *slot != Cell::NULL {
             self.texts.extend_from_slice(self.separator.as_bytes());
         }
@@ -52,7 +52,7 @@ impl Aggregate for Joined {
             return Ok(());
         }
         let error = Error::failed(format_args!("string_agg gives more than {} MiB of text", self.longest >> 20));
-        Err(if self.longest < Room::LONGEST_TEXT { error.advising(Remedy::raise("memory")) } else { error })
+        Err(if self.longest < ReduceRoom::LONGEST_TEXT { error.advising(Remedy::raise("memory")) } else { error })
     }
 
     fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {

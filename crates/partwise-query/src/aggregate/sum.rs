@@ -5,7 +5,7 @@ use partwise_base::{Error, Result};
 use super::count::count_of;
 use super::float_sum::FloatSum;
 use super::plan::{AggregateCall, Arrival};
-use super::state::{Aggregate, Held, Place, Values};
+use super::state::{Aggregate, HeldStates, RowPlace, ValueBatch};
 use crate::builder::{Type, Typed};
 use crate::functions;
 use crate::value::{Cell, Decimal, Heap, Kind, encode};
@@ -32,11 +32,11 @@ pub fn summing(kind: Kind) -> Box<dyn Aggregate> {
 #[derive(Default)]
 pub struct Sum {
     /// On its way, a sum may have more than 38 digits.
-    wide: Held<Decimal>,
+    wide: HeldStates<Decimal>,
 }
 
 impl Aggregate for Sum {
-    fn add(&mut self, slot: &mut Cell, value: Cell, _: Place, heap: &mut Heap) -> Result {
+    fn add(&mut self, slot: &mut Cell, value: Cell, _: RowPlace, heap: &mut Heap) -> Result {
         if let Some(sum) = short_sum(*slot, value) {
             *slot = sum;
             return Ok(());
@@ -54,7 +54,7 @@ impl Aggregate for Sum {
 
     fn merge(&mut self, slot: &mut Cell, mut written: &[u8], heap: &mut Heap) -> Result {
         let sum = encode::take(Kind::Number, &mut written, heap);
-        self.add(slot, sum, Place::default(), heap)
+        self.add(slot, sum, RowPlace::default(), heap)
     }
 
     fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {
@@ -65,12 +65,12 @@ impl Aggregate for Sum {
         self.wide.memory()
     }
 
-    fn add_all(&mut self, slots: &mut [Cell], stride: usize, rows: Values, heap: &mut Heap) -> Result {
-        let (Values { groups, values, .. }, mut at) = (rows, 0);
+    fn add_all(&mut self, slots: &mut [Cell], stride: usize, rows: ValueBatch, heap: &mut Heap) -> Result {
+        let (ValueBatch { groups, values, .. }, mut at) = (rows, 0);
         while at < values.len() {
             at += add_while_short(slots, stride, &groups[at..], &values[at..]);
             if let Some(&value) = values.get(at) {
-                self.add(&mut slots[groups[at] as usize * stride], value, Place::default(), heap)?;
+                self.add(&mut slots[groups[at] as usize * stride], value, RowPlace::default(), heap)?;
                 at += 1;
             }
         }

@@ -105,10 +105,12 @@ pub fn is_in(call: Call) -> Result<Typed> {
         Type::Bool,
         variadic(move |cells, heap| {
             let equals = |&other: &Cell| other.is_value() && heap.compare(kind, cells[0], other).is_eq();
-            match () {
-                _ if cells[0].is_value() && cells[1..].iter().any(equals) => Cell::TRUE,
-                _ if cells.iter().all(|cell| cell.is_value()) => Cell::FALSE,
-                _ => first_fault(cells).unwrap_or(Cell::NULL),
+            if cells[0].is_value() && cells[1..].iter().any(equals) {
+                Cell::TRUE
+            } else if cells.iter().all(|cell| cell.is_value()) {
+                Cell::FALSE
+            } else {
+                first_fault(cells).unwrap_or(Cell::NULL)
             }
         }),
     )

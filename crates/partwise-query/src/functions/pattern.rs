@@ -134,7 +134,7 @@ fn no_such_group(regex: &Regex, span: &Span) -> partwise_base::Error {
 fn with_options(call: &Call, at: usize, allowed: &str) -> Result<(Regex, String)> {
     let options = if call.args.len() > at { call.constant_text(at)? } else { String::new() };
     if let Some(unknown) = options.chars().find(|&letter| !allowed.contains(letter)) {
-        let all = allowed.contains('g').then_some(", and g replaces every match").unwrap_or_default();
+        let all = if allowed.contains('g') { ", and g replaces every match" } else { "" };
         let advice = format!("i ignores case, l takes the pattern literally, s lets a dot match a line break{all}");
         return Err(call.args[at]
             .span

@@ -10,7 +10,7 @@ use partwise_format::input::{Block, Reader};
 
 use super::Group;
 use super::shards::Dealer;
-use super::totals::Totals;
+use super::totals::GroupTable;
 use crate::aggregate::{Arrival, Use, with_columns};
 use crate::rows::{Batch, Evaluator};
 use crate::value::Cell;
@@ -24,7 +24,7 @@ struct Combiner<'a> {
     job: &'a Group,
     /// Known from the first batch on.
     memory: Option<usize>,
-    totals: Totals,
+    totals: GroupTable,
     dealer: Option<Dealer<'a>>,
     /// The distinct values of all groups, and the length of each one's group.
     distinct: Table,
@@ -39,7 +39,7 @@ const FIRST_KEY: usize = 2;
 impl<'a> GroupMapper<'a> {
     pub fn new(job: &'a Group, reader: &'a Reader) -> Self {
         let (memory, dealer, distinct, group_lens, keys, sorted_keys, numbers) = Default::default();
-        let totals = Totals::new(&job.aggregates.uses);
+        let totals = GroupTable::new(&job.aggregates.uses);
         let combiner = Combiner { job, memory, totals, dealer, distinct, group_lens, keys, sorted_keys, numbers };
         Self { evaluator: job.reading.rows.evaluator(reader), combiner }
     }
@@ -108,7 +108,7 @@ impl Combiner<'_> {
         if self.totals.memory() > kept {
             // An emptied table would hold on to its room.
             let uses = &self.job.aggregates.uses;
-            std::mem::replace(&mut self.totals, Totals::new(uses)).seal(uses, out)?;
+            std::mem::replace(&mut self.totals, GroupTable::new(uses)).seal(uses, out)?;
         }
         Ok(())
     }

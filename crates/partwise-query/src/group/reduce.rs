@@ -6,7 +6,7 @@ use partwise_engine::{BATCH, Merge, Parts, Reducer, Reorder, RowWriter};
 use partwise_store::output::Part;
 
 use super::Group;
-use crate::aggregate::{Room, States};
+use crate::aggregate::{ReduceRoom, States};
 use crate::program::{Frame, Input, note_lost_quotient};
 use crate::value::{Cell, Heap, key};
 use crate::window::put_with_value;
@@ -67,7 +67,7 @@ impl<'a> GroupReducer<'a> {
     pub fn new(job: &'a Group) -> Self {
         let (groups, bytes, heap, kept, text, order_key, record) = Default::default();
         let (uses, settings) = (&job.aggregates.uses, job.settings.get().expect("a stage is prepared first"));
-        let states = States::new(uses, Room::new(settings, uses.len()));
+        let states = States::new(uses, ReduceRoom::new(settings, uses.len()));
         let columns = vec![Vec::new(); job.keys.len()];
         let (having, frame) = (job.having.as_ref().map(|having| having.frame()), job.program.frame());
         Self { job, groups, states, bytes, columns, heap, having, frame, kept, text, order_key, record }

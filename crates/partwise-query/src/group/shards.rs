@@ -13,12 +13,12 @@ use partwise_engine::key::{Keys, append};
 use partwise_engine::{BATCH, Collector};
 
 use super::Group;
-use super::totals::Totals;
+use super::totals::GroupTable;
 use crate::value::{Cell, Heap};
 
 pub struct Shards {
     /// A power of two of them.
-    totals: Vec<Mutex<Totals>>,
+    totals: Vec<Mutex<GroupTable>>,
     hasher: RandomState,
 }
 
@@ -28,12 +28,12 @@ pub struct Dealer<'a> {
     shards: Arc<Shards>,
     /// For each shard.
     memory: usize,
-    piles: Vec<Pile>,
+    queues: Vec<ShardQueue>,
     chosen: Vec<u8>,
 }
 
 /// Rows that wait for their shard.
-struct Pile {
+struct ShardQueue {
     keys: Keys,
     columns: Vec<Vec<Cell>>,
 }
@@ -44,46 +44,46 @@ impl<'a> Dealer<'a> {
         let mut live = lock(&job.shards);
         let shards = live.upgrade().unwrap_or_else(|| {
             let totals =
-                (0..(4 * threads).next_power_of_two().min(128)).map(|_| Totals::new(&job.aggregates.uses).into());
+                (0..(4 * threads).next_power_of_two().min(128)).map(|_| GroupTable::new(&job.aggregates.uses).into());
             Arc::new(Shards { totals: totals.collect(), hasher: RandomState::default() })
         });
         *live = Arc::downgrade(&shards);
-        let pile = |_| Pile { keys: Keys::default(), columns: vec![Vec::new(); job.aggregates.uses.len()] };
+        let queue = |_| ShardQueue { keys: Keys::default(), columns: vec![Vec::new(); job.aggregates.uses.len()] };
         let count = shards.totals.len();
         Self {
             job,
             shards,
             memory: (memory / count * threads).min(memory),
-            piles: (0..count).map(pile).collect(),
+            queues: (0..count).map(queue).collect(),
             chosen: Vec::new(),
         }
     }
 
     /// Takes the rows, unless a value needs the batch's heap, or a frequent key would make threads queue for its shard.
     pub fn deal(&mut self, keys: &Keys, columns: &[&[Cell]], out: &mut Collector) -> Result<bool> {
-        let (hasher, mask, mut counts) = (&self.shards.hasher, self.piles.len() - 1, [0; 256]);
+        let (hasher, mask, mut counts) = (&self.shards.hasher, self.queues.len() - 1, [0; 256]);
         self.chosen.clear();
         self.chosen.extend(keys.iter().map(|key| (hasher.hash_one(key) as usize & mask) as u8));
         self.chosen.iter().for_each(|&shard| counts[usize::from(shard)] += 1);
-        let is_lopsided = counts.iter().any(|&count| count > 16 + 2 * keys.len() / self.piles.len());
+        let is_lopsided = counts.iter().any(|&count| count > 16 + 2 * keys.len() / self.queues.len());
         if is_lopsided || columns.iter().any(|cells| cells.iter().fold(false, |any, cell| any | cell.index().is_some()))
         {
             return Ok(false);
         }
         for (at, (key, &shard)) in keys.iter().zip(&self.chosen).enumerate() {
-            let pile = &mut self.piles[usize::from(shard)];
-            append(&mut pile.keys.bytes, key);
-            pile.keys.end();
-            pile.columns.iter_mut().zip(columns).for_each(|(piled, cells)| piled.push(cells[at]));
+            let queue = &mut self.queues[usize::from(shard)];
+            append(&mut queue.keys.bytes, key);
+            queue.keys.end();
+            queue.columns.iter_mut().zip(columns).for_each(|(queued, cells)| queued.push(cells[at]));
         }
-        for (pile, totals) in self.piles.iter_mut().zip(&self.shards.totals) {
-            let totals = match pile.keys.len() / BATCH {
+        for (queue, totals) in self.queues.iter_mut().zip(&self.shards.totals) {
+            let totals = match queue.keys.len() / BATCH {
                 0 => None,
                 1..4 => totals.try_lock().ok(),
                 _ => Some(lock(totals)),
             };
             if let Some(totals) = totals {
-                pile.pour(totals, self.memory, self.job, out)?;
+                queue.pour(totals, self.memory, self.job, out)?;
             }
         }
         Ok(true)
@@ -92,17 +92,17 @@ impl<'a> Dealer<'a> {
     /// Every thread seals every shard, so each row is in a run at the end; whoever comes first has the most to do.
     pub fn finish(&mut self, out: &mut Collector) -> Result {
         for memory in [self.memory, 0] {
-            for (pile, totals) in self.piles.iter_mut().zip(&self.shards.totals) {
-                pile.pour(lock(totals), memory, self.job, out)?;
+            for (queue, totals) in self.queues.iter_mut().zip(&self.shards.totals) {
+                queue.pour(lock(totals), memory, self.job, out)?;
             }
         }
         Ok(())
     }
 }
 
-impl Pile {
+impl ShardQueue {
     /// Empties itself into `totals`, and seals those if they then take more than `memory`.
-    fn pour(&mut self, mut totals: MutexGuard<Totals>, memory: usize, job: &Group, out: &mut Collector) -> Result {
+    fn pour(&mut self, mut totals: MutexGuard<GroupTable>, memory: usize, job: &Group, out: &mut Collector) -> Result {
         let (uses, columns) = (&job.aggregates.uses, Vec::from_iter(self.columns.iter().map(Vec::as_slice)));
         totals.add(uses, (&self.keys, &columns), |_| 0, &mut Heap::default(), out)?;
         self.keys.clear();
@@ -110,7 +110,7 @@ impl Pile {
         if totals.memory() <= memory {
             return Ok(());
         }
-        let mut full = std::mem::replace(&mut *totals, Totals::new(uses));
+        let mut full = std::mem::replace(&mut *totals, GroupTable::new(uses));
         drop(totals);
         full.seal(uses, out)
     }

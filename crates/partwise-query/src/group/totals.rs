@@ -4,18 +4,18 @@ use partwise_base::Result;
 use partwise_engine::key::Keys;
 use partwise_engine::{Collector, Pair, Table};
 
-use crate::aggregate::{Room, States, Use};
+use crate::aggregate::{ReduceRoom, States, Use};
 use crate::value::{Cell, Heap};
 
-pub struct Totals {
+pub struct GroupTable {
     groups: Table,
     states: States,
     numbers: Vec<u32>,
 }
 
-impl Totals {
+impl GroupTable {
     pub fn new(uses: &[Use]) -> Self {
-        Self { groups: Table::default(), states: States::new(uses, Room::default()), numbers: Vec::new() }
+        Self { groups: Table::default(), states: States::new(uses, ReduceRoom::default()), numbers: Vec::new() }
     }
 
     pub fn len(&self) -> usize {

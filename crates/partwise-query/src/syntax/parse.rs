@@ -50,7 +50,7 @@ pub struct Item {
 }
 
 #[derive(Clone, Debug)]
-pub struct Ordered {
+pub struct OrderTerm {
     pub expr: Expr,
     pub is_descending: bool,
 }
@@ -87,7 +87,7 @@ pub fn parse_select(whole: &Span) -> Result<Vec<Item>> {
     Parser::whole(whole, |parser| parser.list(Parser::selected))
 }
 
-pub fn parse_order(whole: &Span) -> Result<Vec<Ordered>> {
+pub fn parse_order(whole: &Span) -> Result<Vec<OrderTerm>> {
     Parser::whole(whole, |parser| parser.list(Parser::ordered))
 }
 
@@ -246,8 +246,8 @@ impl Parser {
         Ok(name)
     }
 
-    fn ordered(&mut self) -> Result<Ordered> {
-        Ok(Ordered { expr: self.expr(0)?, is_descending: !self.eat("asc") && self.eat("desc") })
+    fn ordered(&mut self) -> Result<OrderTerm> {
+        Ok(OrderTerm { expr: self.expr(0)?, is_descending: !self.eat("asc") && self.eat("desc") })
     }
 
     /// Takes the operators that bind tighter than `looser`.
@@ -450,15 +450,17 @@ impl Parser {
 
     fn call(&mut self, name: String) -> Result<(Form, Vec<Expr>)> {
         let (is_distinct, here) = (self.eat("distinct"), self.tokens[self.at].1.clone());
-        let mut args = match () {
-            _ if self.is_at(")") => Vec::new(),
-            _ if self.eat("*") => vec![self.node(&here, Form::Star, Vec::new())?],
-            _ => self.list(|parser| parser.expr(0))?,
+        let mut args = if self.is_at(")") {
+            Vec::new()
+        } else if self.eat("*") {
+            vec![self.node(&here, Form::Star, Vec::new())?]
+        } else {
+            self.list(|parser| parser.expr(0))?
         };
         let mut descending = Vec::new();
         if self.eat("order") {
             self.expect("by")?;
-            for Ordered { expr, is_descending } in self.list(Self::ordered)? {
+            for OrderTerm { expr, is_descending } in self.list(Self::ordered)? {
                 args.push(expr);
                 descending.push(is_descending);
             }

@@ -5,17 +5,17 @@ use partwise_engine::BATCH;
 
 use super::plan::Windows;
 use super::scope::WindowCall;
-use crate::aggregate::Room;
+use crate::aggregate::ReduceRoom;
 use crate::program::{Frame, Input, Program};
-use crate::spool::{Bookmark, Replay, Spool};
+use crate::spool::{Bookmark, RecordSpool, Replay};
 use crate::value::encode::{self, take_array};
 use crate::value::{Cell, Heap, Kind, Value};
 
-pub struct Chunk<'a> {
+pub struct WindowChunk<'a> {
     windows: &'a Windows,
     watch: &'a Watch,
     /// For each row, a byte that says whether it ties with the row before, and then the values that were sent.
-    rows: Spool,
+    rows: RecordSpool,
     pub bytes: usize,
     /// How many rows each window has.
     pub lens: Vec<u64>,
@@ -27,7 +27,7 @@ pub enum Results {
     /// They follow from the rows' order.
     Counted,
     /// An encoded value for each row.
-    PerRow(Spool),
+    PerRow(RecordSpool),
     PerWindow(Vec<Value>),
 }
 
@@ -54,7 +54,7 @@ struct Standing {
 }
 
 /// Reads one call's result for row after row.
-enum Reader<'a> {
+enum ResultReader<'a> {
     Counted(fn(&Standing) -> u64),
     /// The value `by` rows later. The replay is at the row of the chunk with the index `next`.
     Shifted {
@@ -73,9 +73,9 @@ enum Reader<'a> {
 /// A batch ends early once its rows hold this much text.
 const BATCH_BYTES: usize = 256 << 10;
 
-impl<'a> Chunk<'a> {
-    pub fn new(windows: &'a Windows, room: &Room, watch: &'a Watch) -> Self {
-        let rows = Spool::new(room.bytes, &room.temp_dir);
+impl<'a> WindowChunk<'a> {
+    pub fn new(windows: &'a Windows, room: &ReduceRoom, watch: &'a Watch) -> Self {
+        let rows = RecordSpool::new(room.bytes, &room.temp_dir);
         Self { windows, watch, rows, bytes: 0, lens: Vec::new(), results: Vec::new() }
     }
 
@@ -159,19 +159,19 @@ impl<'a> Chunk<'a> {
         Ok(())
     }
 
-    fn reader(&self, input: Input) -> Result<Reader<'_>> {
+    fn reader(&self, input: Input) -> Result<ResultReader<'_>> {
         let is_wanted = |at: usize| match self.windows.calls[at].0 {
             WindowCall::Aggregate(index) => input == Input::Aggregate(index),
             _ => input == Input::Window(at),
         };
         let at = (0..self.results.len()).find(|&at| is_wanted(at)).expect("a call comes after those that it uses");
         Ok(match (&self.windows.calls[at].0, &self.results[at]) {
-            (_, Results::PerWindow(values)) => Reader::PerWindow { values, current: None },
-            (WindowCall::Shift(value, by), Results::PerRow(spool)) => Reader::shifted(spool, value.kind(), *by)?,
-            (WindowCall::RunningSum(value), Results::PerRow(spool)) => Reader::shifted(spool, value.kind(), 0)?,
-            (WindowCall::Rank, _) => Reader::Counted(|row| row.rank),
-            (WindowCall::DenseRank, _) => Reader::Counted(|row| row.dense_rank),
-            _ => Reader::Counted(|row| row.number),
+            (_, Results::PerWindow(values)) => ResultReader::PerWindow { values, current: None },
+            (WindowCall::Shift(value, by), Results::PerRow(spool)) => ResultReader::shifted(spool, value.kind(), *by)?,
+            (WindowCall::RunningSum(value), Results::PerRow(spool)) => ResultReader::shifted(spool, value.kind(), 0)?,
+            (WindowCall::Rank, _) => ResultReader::Counted(|row| row.rank),
+            (WindowCall::DenseRank, _) => ResultReader::Counted(|row| row.dense_rank),
+            _ => ResultReader::Counted(|row| row.number),
         })
     }
 }
@@ -200,8 +200,8 @@ impl Standing {
     }
 }
 
-impl<'a> Reader<'a> {
-    fn shifted(spool: &'a Spool, kind: Kind, by: i64) -> Result<Self> {
+impl<'a> ResultReader<'a> {
+    fn shifted(spool: &'a RecordSpool, kind: Kind, by: i64) -> Result<Self> {
         Ok(Self::Shifted { replay: spool.replay(Bookmark::default())?, kind, by, next: 0 })
     }
 

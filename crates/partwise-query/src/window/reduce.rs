@@ -5,13 +5,13 @@ use partwise_base::{Error, Result};
 use partwise_engine::{BATCH, Collector, Merge, Pair, Parts, Reducer, RowWriter, Settings, Shuffle};
 use partwise_store::output::Part;
 
-use super::chunk::{Chunk, Results, Scanned};
+use super::chunk::{Results, Scanned, WindowChunk};
 use super::plan::Windows;
 use super::scope::WindowCall;
-use crate::aggregate::{Place, Room, States, Use, summing};
+use crate::aggregate::{ReduceRoom, RowPlace, States, Use, summing};
 use crate::builder::Typed;
 use crate::program::{Program, fault_error, note_lost_quotient};
-use crate::spool::Spool;
+use crate::spool::RecordSpool;
 use crate::step::StepOutput;
 use crate::value::{Cell, Heap, encode};
 
@@ -20,7 +20,7 @@ pub struct WindowReducer<'a> {
     output: &'a StepOutput,
     settings: &'a Settings,
     /// For each spool and each aggregate.
-    room: Room,
+    room: ReduceRoom,
     heap: Heap,
 }
 
@@ -54,15 +54,15 @@ impl Reducer for WindowReducer<'_> {
 impl<'a> WindowReducer<'a> {
     pub fn new(windows: &'a Windows, output: &'a StepOutput, settings: &'a Settings) -> Self {
         // The rows and each call's results are kept, and the aggregate at work has states for both sides.
-        let room = Room::new(settings, windows.calls.len() + 2);
+        let room = ReduceRoom::new(settings, windows.calls.len() + 2);
         Self { windows, output, settings, room, heap: Heap::default() }
     }
 
-    fn new_chunk(&self) -> Chunk<'a> {
-        Chunk::new(self.windows, &self.room, &self.settings.watch)
+    fn new_chunk(&self) -> WindowChunk<'a> {
+        WindowChunk::new(self.windows, &self.room, &self.settings.watch)
     }
 
-    fn finish(&mut self, mut chunk: Chunk, out: &mut RowWriter) -> Result {
+    fn finish(&mut self, mut chunk: WindowChunk, out: &mut RowWriter) -> Result {
         let Windows { calls, aggregates, program, top, .. } = self.windows;
         for (call, arguments) in calls {
             let results = match call {
@@ -87,8 +87,8 @@ impl<'a> WindowReducer<'a> {
         Ok(())
     }
 
-    fn values(&mut self, chunk: &Chunk, arguments: &Program, value: &Typed) -> Result<Results> {
-        let mut spool = Spool::new(self.room.bytes, &self.room.temp_dir);
+    fn values(&mut self, chunk: &WindowChunk, arguments: &Program, value: &Typed) -> Result<Results> {
+        let mut spool = RecordSpool::new(self.room.bytes, &self.room.temp_dir);
         chunk.scan(arguments, u64::MAX, &mut self.heap, &mut |Scanned { frame, heap, .. }| {
             for &cell in frame.result(0) {
                 spool.push(|out| encode::put(value.kind(), cell, heap, out))?;
@@ -98,14 +98,14 @@ impl<'a> WindowReducer<'a> {
         Ok(Results::PerRow(spool))
     }
 
-    fn running_sums(&mut self, chunk: &Chunk, arguments: &Program, value: &Typed) -> Result<Results> {
-        let mut spool = Spool::new(self.room.bytes, &self.room.temp_dir);
+    fn running_sums(&mut self, chunk: &WindowChunk, arguments: &Program, value: &Typed) -> Result<Results> {
+        let mut spool = RecordSpool::new(self.room.bytes, &self.room.temp_dir);
         let (mut summing, mut slots) = (summing(value.kind()), vec![Cell::NULL; chunk.lens.len()]);
         chunk.scan(arguments, u64::MAX, &mut self.heap, &mut |Scanned { frame, windows, heap, .. }| {
             for (&cell, &window) in frame.result(0).iter().zip(windows) {
                 let slot = &mut slots[window as usize];
                 if cell != Cell::NULL {
-                    summing.add(slot, cell, Place::default(), heap)?;
+                    summing.add(slot, cell, RowPlace::default(), heap)?;
                 }
                 let sum = if slot.index().is_some() { summing.result(*slot, heap)? } else { *slot };
                 refuse_fault(sum, value, heap)?;
@@ -116,7 +116,13 @@ impl<'a> WindowReducer<'a> {
         Ok(Results::PerRow(spool))
     }
 
-    fn aggregate(&mut self, chunk: &Chunk, arguments: &Program, used: &Use, out: &mut RowWriter) -> Result<Results> {
+    fn aggregate(
+        &mut self,
+        chunk: &WindowChunk,
+        arguments: &Program,
+        used: &Use,
+        out: &mut RowWriter,
+    ) -> Result<Results> {
         let mut totals = States::new(std::slice::from_ref(used), self.room.clone());
         totals.grow(chunk.lens.len());
         if used.is_sorted() {
@@ -137,14 +143,14 @@ impl<'a> WindowReducer<'a> {
     /// A small map and reduce: rows are added to partial states, which are merged into `totals` whenever they are large.
     fn add_combined(
         &mut self,
-        chunk: &Chunk,
+        chunk: &WindowChunk,
         arguments: &Program,
         used: &Use,
         totals: &mut States,
         out: &mut RowWriter,
     ) -> Result {
         let (uses, count) = (std::slice::from_ref(used), chunk.lens.len());
-        let (mut partial, mut written) = (States::new(uses, Room::default()), Vec::new());
+        let (mut partial, mut written) = (States::new(uses, ReduceRoom::default()), Vec::new());
         let mut merge = |partial: &mut States| -> Result {
             for window in 0..count {
                 let mut has_more = true;
@@ -171,7 +177,7 @@ impl<'a> WindowReducer<'a> {
     /// Sorts the values in a shuffle of their own, which spills if it must.
     fn add_sorted(
         &mut self,
-        chunk: &Chunk,
+        chunk: &WindowChunk,
         arguments: &Program,
         used: &Use,
         totals: &mut States,
