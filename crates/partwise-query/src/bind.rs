@@ -6,7 +6,7 @@ use crate::aggregate::{AGGREGATES, AggregateCall, AggregateEntry, Aggregates};
 use crate::builder::{Builder, Type, Typed};
 use crate::functions::{self, Call, Function};
 use crate::order::Order;
-use crate::syntax::{Expr, Form, Span};
+use crate::syntax::{Expr, Node, Span};
 use crate::value::{Cell, Heap, Kind, NumberStyle, Value};
 
 pub trait Scope {
@@ -25,11 +25,11 @@ pub fn bind(expr: &Expr, scope: &mut dyn Scope, builder: &mut Builder) -> Result
     for arg in &expr.args {
         args.push(bind(arg, scope, builder)?);
     }
-    match (&expr.form, function.zip(bind_call)) {
+    match (&expr.node, function.zip(bind_call)) {
         (_, Some((function, bind))) => bind(Call { builder, name: function.name(), args, span: span.clone() }),
-        (Form::Operator(name), _) => functions::operator(Call { builder, name, args, span: span.clone() }),
-        (Form::Interval(name), _) => functions::time::interval(Call { builder, name, args, span: span.clone() }),
-        (Form::Chain(names), _) => chain(names, args, span, builder),
+        (Node::Operator(name), _) => functions::operator(Call { builder, name, args, span: span.clone() }),
+        (Node::Interval(name), _) => functions::time::interval(Call { builder, name, args, span: span.clone() }),
+        (Node::Chain(names), _) => chain(names, args, span, builder),
         _ => literal(expr, builder),
     }
 }
@@ -44,12 +44,12 @@ pub fn chain(names: &[&'static str], mut args: Vec<Typed>, whole: &Span, builder
     Ok(left)
 }
 
-fn literal(Expr { form, span, .. }: &Expr, builder: &mut Builder) -> Result<Typed> {
-    let (value, of) = match form {
-        Form::Text(text) => (Value::Text(text.as_bytes().into()), Type::Text),
-        Form::Bool(holds) => (Value::Short(Cell::truth(*holds)), Type::Bool),
-        Form::Null => (Value::Short(Cell::NULL), Type::Null),
-        Form::Number(digits) => {
+fn literal(Expr { node, span, .. }: &Expr, builder: &mut Builder) -> Result<Typed> {
+    let (value, of) = match node {
+        Node::Text(text) => (Value::Text(text.as_bytes().into()), Type::Text),
+        Node::Bool(holds) => (Value::Short(Cell::truth(*holds)), Type::Bool),
+        Node::Null => (Value::Short(Cell::NULL), Type::Null),
+        Node::Number(digits) => {
             let mut heap = Heap::default();
             match heap.put_number(NumberStyle::PLAIN.parse(digits)) {
                 fault if fault.is_fault() => {
@@ -59,8 +59,8 @@ fn literal(Expr { form, span, .. }: &Expr, builder: &mut Builder) -> Result<Type
                 number => (heap.value(Kind::Number, number), Type::Number),
             }
         }
-        Form::Place(_) => return Err(span.mistake("only a joined table has columns by place after a point")),
-        Form::Line => return Err(span.mistake("$0 is a row's line, and there is no row here")),
+        Node::Place(_) => return Err(span.mistake("only a joined table has columns by place after a point")),
+        Node::Line => return Err(span.mistake("$0 is a row's line, and there is no row here")),
         _ => return Err(span.mistake("`*` stands only in count(*), or by itself in --select")),
     };
     Ok(builder.constant(value, of, span))
@@ -68,7 +68,7 @@ fn literal(Expr { form, span, .. }: &Expr, builder: &mut Builder) -> Result<Type
 
 /// The function that `expr` calls, if it is a call, once its arguments are known to fit.
 pub fn function(expr: &Expr) -> Result<Option<&'static Function>> {
-    let Form::Call { name, is_distinct, descending } = &expr.form else { return Ok(None) };
+    let Node::Call { name, is_distinct, descending } = &expr.node else { return Ok(None) };
     let all = || AGGREGATES.iter().map(|entry| &entry.function).chain(Function::all());
     let Some(function) = all().find(|function| function.name() == name) else {
         if matches!(name.as_str(), "unnest" | "explode") {
@@ -102,14 +102,14 @@ pub fn aggregate_arguments(
     scope: &mut dyn Scope,
     builder: &mut Builder,
 ) -> Result<Option<AggregateArguments>> {
-    let has_filter = expr.form == Form::Operator("filter");
+    let has_filter = expr.node == Node::Operator("filter");
     let call = if has_filter { &expr.args[0] } else { expr };
-    let Form::Call { name, is_distinct, descending } = &call.form else { return Ok(None) };
+    let Node::Call { name, is_distinct, descending } = &call.node else { return Ok(None) };
     let Some(entry) = function(call)?.and_then(|_| AggregateEntry::named(name)) else { return Ok(None) };
     let condition = if has_filter { Some(bind(&expr.args[1], scope, builder)?) } else { None };
     let mut args = Vec::new();
     for (at, arg) in call.args.iter().enumerate() {
-        let counts_rows = arg.form == Form::Star && name == "count" && !is_distinct;
+        let counts_rows = arg.node == Node::Star && name == "count" && !is_distinct;
         let mut typed = if counts_rows { builder.integer(1, &arg.span) } else { bind(arg, scope, builder)? };
         // The arguments between the value and the order are constants.
         if let Some(condition) = &condition

@@ -8,9 +8,9 @@ use partwise_base::{Error, Remedy, Result, quoted};
 use partwise_store::encoding::Encoding;
 use partwise_store::output::Meaning;
 
-use crate::kernel::{Args, Kernel, strict, swift_reader};
+use crate::kernel::{Kernel, KernelArgs, strict, swift_reader};
 use crate::lookup::Lookup;
-use crate::program::{Input, Op, Program, Step};
+use crate::program::{Op, Program, ProgramInput, Step};
 use crate::syntax::Span;
 use crate::value::{Cell, Heap, Kind, NumberStyle, TimeStyle, Unit, Value, float};
 
@@ -115,7 +115,7 @@ impl Builder {
         Typed { step, of, span: span.clone() }
     }
 
-    pub fn input(&mut self, input: Input, of: Type, span: &Span) -> Typed {
+    pub fn input(&mut self, input: ProgramInput, of: Type, span: &Span) -> Typed {
         self.step((format!("{input:?}"), Vec::new()), Op::Input(input), of, span)
     }
 
@@ -142,7 +142,7 @@ impl Builder {
         let constants: Option<Vec<_>> = args.iter().map(|arg| Some(vec![heap.put(self.as_constant(arg)?)])).collect();
         if let Some(columns) = constants {
             let (indexes, mut result): (Vec<_>, _) = ((0..args.len()).collect(), [Cell::NULL]);
-            kernel(Args { columns: &columns, indexes: &indexes, len: 1 }, &mut heap, &mut result);
+            kernel(KernelArgs { columns: &columns, indexes: &indexes, len: 1 }, &mut heap, &mut result);
             if let Some(fault) = heap.fault_in(result[0]) {
                 let subject = if fault.text == Cell::NULL { "this".into() } else { quoted(heap.text(fault.text)) };
                 mistake = Some(fault.problem.advise(span.mistake(format_args!("{subject} {}", fault.problem.cause))));
@@ -240,7 +240,7 @@ impl Builder {
     /// The index of the field that it is, and the kind that the field is read as.
     pub fn as_field(&self, typed: &Typed) -> Option<(usize, Kind)> {
         match &self.steps[typed.step] {
-            Step { op: Op::Input(Input::Field(field)), .. } => Some((*field, typed.kind())),
+            Step { op: Op::Input(ProgramInput::Field(field)), .. } => Some((*field, typed.kind())),
             step => step.conversion,
         }
     }

@@ -7,16 +7,16 @@ use fearless_simd::{Level, dispatch};
 
 use crate::value::{Cell, Heap};
 
-pub type Kernel = Arc<dyn Fn(Args, &mut Heap, &mut [Cell]) + Send + Sync>;
+pub type Kernel = Arc<dyn Fn(KernelArgs, &mut Heap, &mut [Cell]) + Send + Sync>;
 
 #[derive(Clone, Copy)]
-pub struct Args<'a> {
+pub struct KernelArgs<'a> {
     pub columns: &'a [Vec<Cell>],
     pub indexes: &'a [usize],
     pub len: usize,
 }
 
-impl<'a> Args<'a> {
+impl<'a> KernelArgs<'a> {
     #[inline(always)]
     pub fn column(self, arg: usize) -> &'a [Cell] {
         &self.columns[self.indexes[arg]][..self.len]
@@ -142,7 +142,7 @@ pub fn variadic(compute: impl Fn(&[Cell], &mut Heap) -> Cell + Send + Sync + 'st
 }
 
 #[inline(always)]
-pub fn each_value<const N: usize>(args: Args, out: &mut [Cell], mut compute: impl FnMut([Cell; N]) -> Cell) {
+pub fn each_value<const N: usize>(args: KernelArgs, out: &mut [Cell], mut compute: impl FnMut([Cell; N]) -> Cell) {
     each_row(
         args,
         out,
@@ -155,7 +155,7 @@ pub fn each_value<const N: usize>(args: Args, out: &mut [Cell], mut compute: imp
 }
 
 #[inline(always)]
-fn each_row<const N: usize>(args: Args, out: &mut [Cell], mut compute: impl FnMut([Cell; N]) -> Cell) {
+fn each_row<const N: usize>(args: KernelArgs, out: &mut [Cell], mut compute: impl FnMut([Cell; N]) -> Cell) {
     let columns: [_; N] = std::array::from_fn(|arg| &args.column(arg)[..out.len()]);
     for (row, out) in out.iter_mut().enumerate() {
         *out = compute(std::array::from_fn(|arg| columns[arg][row]));

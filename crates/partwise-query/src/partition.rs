@@ -10,7 +10,7 @@ use crate::builder::{Type, Typed};
 use crate::functions::{self, Call};
 use crate::kernel::{Kernel, first_fault};
 use crate::rows::RowBinder;
-use crate::syntax::{Form, Span, canonical, parse_items};
+use crate::syntax::{Node, Span, canonical, parse_items};
 use crate::value::{Cell, Heap, Kind};
 
 pub struct Partitioning {
@@ -27,7 +27,7 @@ impl Partitioning {
         let (mut columns, mut values, mut words) = (Vec::<(String, Typed)>::new(), Vec::new(), Vec::new());
         for item in parse_items(&span)? {
             let (name, span) = (item.name, &item.expr.span);
-            if !item.has_alias && !matches!(item.expr.form, Form::Column(_)) || !hive::is_plain_key(&name) {
+            if !item.has_alias && !matches!(item.expr.node, Node::Column(_)) || !hive::is_plain_key(&name) {
                 let advice = "give it one of letters and digits with `as`, as in 'month(start) as month'";
                 return Err(span.mistake("its folders need a plain name").advising(Remedy::other(advice)));
             } else if columns.iter().any(|(other, _)| same_name(other, &name)) {

@@ -4,13 +4,13 @@ use partwise_base::counters::Counters;
 use partwise_base::{Error, Remedy, Warning, quoted};
 use partwise_engine::BATCH;
 
-use crate::kernel::{Args, Kernel};
+use crate::kernel::{Kernel, KernelArgs};
 use crate::syntax::Span;
 use crate::value::{Cell, Fault, Heap, Kind, Value};
 
 /// A column that the program's owner fills.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Input {
+pub enum ProgramInput {
     /// Of a row: the job's column with this index.
     Field(usize),
     /// Of a row: a column that the row pipeline fills, such as a list's element.
@@ -27,7 +27,7 @@ pub enum Input {
 
 #[derive(Clone)]
 pub enum Op {
-    Input(Input),
+    Input(ProgramInput),
     Constant(Value),
     /// A kernel, and the earlier steps that it reads.
     Apply(Kernel, Vec<usize>),
@@ -37,7 +37,7 @@ pub enum Op {
 pub struct Step {
     pub op: Op,
     pub span: Span,
-    /// Set if it only reads the [`Input::Field`] with this index as a number, a float or a time.
+    /// Set if it only reads the [`ProgramInput::Field`] with this index as a number, a float or a time.
     pub conversion: Option<(usize, Kind)>,
 }
 
@@ -78,11 +78,11 @@ impl Program {
         Self { steps: kept, numbers, results: results.iter().map(|&step| places[step]).collect() }
     }
 
-    /// The same program, but the steps with these numbers of the builder's are read from [`Input::Sent`].
+    /// The same program, but the steps with these numbers of the builder's are read from [`ProgramInput::Sent`].
     pub fn reading_sent(mut self, sent: &[usize]) -> Self {
         for (step, number) in self.steps.iter_mut().zip(&self.numbers) {
             if let Ok(index) = sent.binary_search(number) {
-                step.op = Op::Input(Input::Sent(index));
+                step.op = Op::Input(ProgramInput::Sent(index));
             }
         }
         let mut program = Self::new(&self.steps, &self.results);
@@ -94,7 +94,7 @@ impl Program {
         self.steps.get(step).map(|step| &step.span)
     }
 
-    pub fn inputs(&self) -> impl Iterator<Item = Input> {
+    pub fn inputs(&self) -> impl Iterator<Item = ProgramInput> {
         self.steps.iter().filter_map(|step| if let Op::Input(input) = step.op { Some(input) } else { None })
     }
 
@@ -112,7 +112,7 @@ impl Frame<'_> {
     /// Before [`Self::load`], lets `fill` give fields as the kind that steps would read them as. It says whether it did.
     pub fn load_typed(&mut self, len: usize, mut fill: impl FnMut(usize, Kind, &mut [Cell]) -> bool) {
         let Program { steps, results, .. } = self.program;
-        let is_field = |step: usize| matches!(steps[step].op, Op::Input(Input::Field(_)));
+        let is_field = |step: usize| matches!(steps[step].op, Op::Input(ProgramInput::Field(_)));
         self.is_settled.clear();
         self.is_settled.extend((0..steps.len()).map(|step| is_field(step) && !results.contains(&step)));
         for (at, (step, column)) in steps.iter().zip(&mut self.columns).enumerate() {
@@ -127,7 +127,7 @@ impl Frame<'_> {
     }
 
     /// Lets `fill` set each input's column to `len` cells, at most [`BATCH`].
-    pub fn load(&mut self, len: usize, mut fill: impl FnMut(Input, &mut [Cell])) {
+    pub fn load(&mut self, len: usize, mut fill: impl FnMut(ProgramInput, &mut [Cell])) {
         debug_assert!(len <= BATCH);
         self.len = len;
         for (at, (step, column)) in self.program.steps.iter().zip(&mut self.columns).enumerate() {
@@ -144,7 +144,7 @@ impl Frame<'_> {
         for (at, step) in self.program.steps.iter().enumerate() {
             let (earlier, [column, ..]) = self.columns.split_at_mut(at) else { break };
             match &step.op {
-                Op::Input(Input::Aggregate(_)) if !heap.faults.is_empty() => heap.blame(&column[..self.len], at),
+                Op::Input(ProgramInput::Aggregate(_)) if !heap.faults.is_empty() => heap.blame(&column[..self.len], at),
                 Op::Input(_) => {}
                 Op::Constant(value) => {
                     let cell = heap.put(value);
@@ -155,7 +155,11 @@ impl Frame<'_> {
                 Op::Apply(..) if self.is_settled.get(at) == Some(&true) => {}
                 Op::Apply(kernel, args) => {
                     let faults = heap.faults.len();
-                    kernel(Args { columns: earlier, indexes: args, len: self.len }, heap, &mut column[..self.len]);
+                    kernel(
+                        KernelArgs { columns: earlier, indexes: args, len: self.len },
+                        heap,
+                        &mut column[..self.len],
+                    );
                     heap.faults[faults..].iter_mut().for_each(|fault| fault.step = at);
                 }
             }
@@ -180,7 +184,7 @@ impl Frame<'_> {
         let Step { op, span, .. } = &self.program.steps[fault.step];
         let reads_field = |arg: usize| {
             let arg = &self.program.steps[arg];
-            matches!(arg.op, Op::Input(Input::Field(_))) && arg.span.text().eq_ignore_ascii_case(span.text())
+            matches!(arg.op, Op::Input(ProgramInput::Field(_))) && arg.span.text().eq_ignore_ascii_case(span.text())
         };
         Some(match op {
             Op::Apply(_, args) if args.len() == 1 && reads_field(args[0]) => {

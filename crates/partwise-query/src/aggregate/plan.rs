@@ -8,7 +8,7 @@ use super::state::{Aggregate, ReduceRoom};
 use crate::builder::{Type, Typed};
 use crate::functions::Call;
 use crate::order::Order;
-use crate::program::Input;
+use crate::program::ProgramInput;
 use crate::value::{Cell, Heap, Kind, NumberStyle, encode, key};
 
 #[derive(Default)]
@@ -89,7 +89,7 @@ impl AggregateCall<'_> {
             let problem = format_args!("a job can have {MOST_SORTED} of count(distinct) and string_agg");
             return Err(self.call.span.mistake(problem));
         }
-        Ok(self.call.builder.input(Input::Aggregate(index), of, &self.call.span))
+        Ok(self.call.builder.input(ProgramInput::Aggregate(index), of, &self.call.span))
     }
 }
 

@@ -22,7 +22,7 @@ use crate::join::{Assembly, Reading};
 use crate::options::GroupArgs;
 use crate::order::Order;
 use crate::output::OutputOptions;
-use crate::program::{Input, Program};
+use crate::program::{Program, ProgramInput};
 use crate::route::Route;
 use crate::rows::{Naming, RowBinder, in_words, refuse_constant};
 use crate::step::{StepColumns, StepOutput, StepPlace};
@@ -74,7 +74,7 @@ pub fn add(args: &GroupArgs, place: &StepPlace, assembly: &mut Assembly) -> Resu
         expanding: Vec::new(),
     };
     for (index, (item, key)) in by.into_iter().zip(&keys).enumerate() {
-        scope.add_output(item, builder.input(Input::Key(index), key.of, &key.span))?;
+        scope.add_output(item, builder.input(ProgramInput::Key(index), key.of, &key.span))?;
     }
     for item in agg {
         let typed = bind(&item.expr, &mut scope, builder)?;

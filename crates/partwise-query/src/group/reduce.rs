@@ -7,7 +7,7 @@ use partwise_store::output::Part;
 
 use super::Group;
 use crate::aggregate::{ReduceRoom, States};
-use crate::program::{Frame, Input, note_lost_quotient};
+use crate::program::{Frame, ProgramInput, note_lost_quotient};
 use crate::value::{Cell, Heap, key};
 use crate::window::put_with_value;
 
@@ -104,8 +104,10 @@ impl<'a> GroupReducer<'a> {
         let Some(frame) = (if is_having { self.having.as_mut() } else { Some(&mut self.frame) }) else { return Ok(()) };
         let mut loaded = Ok(());
         frame.load(kept.len(), |input, cells| match input {
-            Input::Key(index) => cells.iter_mut().zip(&*kept).for_each(|(cell, &group)| *cell = columns[index][group]),
-            Input::Aggregate(index) if loaded.is_ok() => loaded = states.results(index, kept, cells, heap),
+            ProgramInput::Key(index) => {
+                cells.iter_mut().zip(&*kept).for_each(|(cell, &group)| *cell = columns[index][group])
+            }
+            ProgramInput::Aggregate(index) if loaded.is_ok() => loaded = states.results(index, kept, cells, heap),
             _ => {}
         });
         loaded?;

@@ -7,7 +7,7 @@ use crate::aggregate::Aggregates;
 use crate::bind::{Scope, aggregate_arguments, bind, chain};
 use crate::builder::{Builder, Typed};
 use crate::rows::RowScope;
-use crate::syntax::{Expr, Form, Item};
+use crate::syntax::{Expr, Item, Node};
 
 pub struct GroupScope<'a> {
     pub row: &'a mut RowScope,
@@ -21,7 +21,7 @@ pub struct GroupScope<'a> {
 
 impl Scope for GroupScope<'_> {
     fn resolve(&mut self, expr: &Expr, builder: &mut Builder) -> Result<Option<Typed>> {
-        let is_named = |item: &Item| matches!(&expr.form, Form::Column(name) if same_name(name, &item.name));
+        let is_named = |item: &Item| matches!(&expr.node, Node::Column(name) if same_name(name, &item.name));
         let named = self.outputs.iter().find(|(item, _)| is_named(item));
         if let Some((_, typed)) =
             named.or_else(|| self.outputs[..self.key_count].iter().find(|(key, _)| key.expr.is_like(expr)))
@@ -29,7 +29,7 @@ impl Scope for GroupScope<'_> {
             return Ok(Some(typed.clone()));
         }
         // A `--let` that is no key may still be a constant, or be made of keys and aggregates.
-        if let Form::Column(name) = &expr.form
+        if let Node::Column(name) = &expr.node
             && !self.expanding.iter().any(|other| same_name(other, name))
             && let Some(definition) = self.row.definition_of(name).cloned()
             && self.expanding.len() < 50
@@ -42,9 +42,9 @@ impl Scope for GroupScope<'_> {
         if let Some(arguments) = aggregate_arguments(expr, self.row, builder)? {
             return arguments.bind(builder, &mut self.aggregates).map(Some);
         }
-        match &expr.form {
-            Form::Chain(operators) => self.chain_from_key(operators, expr, builder),
-            Form::Column(_) | Form::Place(_) => {
+        match &expr.node {
+            Node::Chain(operators) => self.chain_from_key(operators, expr, builder),
+            Node::Column(_) | Node::Place(_) => {
                 let (typed, names) = (expr.span.text(), self.outputs.iter().map(|(item, _)| item.name.as_str()));
                 let advice = match closest(typed, names) {
                     Some(near) => format!("did you mean \"{near}\"?"),

@@ -17,7 +17,7 @@ use super::scope::{BoundLevel, Carried, Definition, RowScope, TableBinder};
 use crate::bind::bind;
 use crate::builder::{Builder, Type, Typed};
 use crate::options::{CommonArgs, InputArgs};
-use crate::program::{Input, Program};
+use crate::program::{Program, ProgramInput};
 use crate::syntax::{Expr, Item, JoinClause, Span, canonical, parse_items, parse_join, parse_one};
 use crate::value::{NumberStyle, TimeStyle};
 
@@ -270,7 +270,7 @@ fn filter_depth(filter: &Program, carried: &[Carried], levels: &[Level]) -> usiz
     let is_full = |level: &Level| level.join().is_some_and(|join| join.kind == JoinKind::Full);
     let mut depth = levels.iter().rposition(is_full).map_or(0, |level| level + 1);
     for input in filter.inputs() {
-        if let Input::Carried(index) = input
+        if let ProgramInput::Carried(index) = input
             && let Carried::Level { level, .. } = carried[index]
         {
             depth = depth.max(level + 1);

@@ -8,7 +8,7 @@ use partwise_format::input::{Column, Delimiter, Header, Layout, ReadOptions, par
 
 use crate::builder::{Builder, Type, Typed};
 use crate::options::InputArgs;
-use crate::program::Input;
+use crate::program::ProgramInput;
 use crate::syntax::Span;
 use crate::value::Kind;
 
@@ -94,7 +94,7 @@ impl Columns {
     pub fn bind(&mut self, column: Column, span: &Span, builder: &mut Builder) -> Result<Typed> {
         if let RowSource::Step(step) = &self.source {
             let index = step.find(&column).ok_or_else(|| step.no_column(&column, span))?;
-            return Ok(builder.input(Input::Field(index), step.columns[index].1, span));
+            return Ok(builder.input(ProgramInput::Field(index), step.columns[index].1, span));
         }
         let column = match column {
             Column::Named(ref name) if self.is_folder_without_header(name)? => column,
@@ -117,7 +117,7 @@ impl Columns {
         if index == self.used.len() {
             self.used.push((column, span.clone()));
         }
-        Ok(builder.input(Input::Field(index), Type::Field, span))
+        Ok(builder.input(ProgramInput::Field(index), Type::Field, span))
     }
 
     /// Whether only a `key=value` folder can give this name, since the job says that no header does.
@@ -227,7 +227,7 @@ impl Columns {
         options
     }
 
-    /// What each [`Input::Field`] holds.
+    /// What each [`ProgramInput::Field`] holds.
     pub fn kinds(&self) -> Vec<Kind> {
         match &self.source {
             RowSource::Files(_) => vec![Kind::Text; self.used.len()],

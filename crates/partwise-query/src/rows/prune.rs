@@ -9,8 +9,8 @@ use partwise_format::input::{Bounds, BoundsOrder, Pruner};
 
 use crate::bind::{Scope, bind};
 use crate::builder::{Builder, Typed};
-use crate::program::{Input, Program};
-use crate::syntax::{Expr, Form};
+use crate::program::{Program, ProgramInput};
+use crate::syntax::{Expr, Node};
 use crate::value::{Cell, Heap, Kind, NumberStyle, Time, TimeStyle, Value};
 
 pub struct WherePruner {
@@ -37,9 +37,9 @@ pub enum Necessary {
 impl Necessary {
     /// `condition` has been bound already.
     pub fn of(condition: &Expr, scope: &mut dyn Scope, builder: &mut Builder) -> Result<Self> {
-        let name = match &condition.form {
-            Form::Operator(name) => *name,
-            Form::Chain(names) if names.iter().all(|name| *name == names[0]) => names[0],
+        let name = match &condition.node {
+            Node::Operator(name) => *name,
+            Node::Chain(names) if names.iter().all(|name| *name == names[0]) => names[0],
             _ => "",
         };
         if matches!(name, "and" | "or") {
@@ -139,7 +139,7 @@ impl Pruner for WherePruner {
     fn refutes_values(&self, values: &[Option<&str>]) -> bool {
         let (mut frame, mut heap) = (self.program.frame(), Heap::default());
         frame.load(1, |input, column| {
-            let value = if let Input::Field(index) = input { values[index] } else { None };
+            let value = if let ProgramInput::Field(index) = input { values[index] } else { None };
             column[0] = match value {
                 None => heap.fault("is not known", Cell::NULL),
                 Some(text) if text.is_empty() || self.nulls.iter().any(|null| null == text.trim_ascii()) => Cell::NULL,

@@ -11,14 +11,14 @@ use super::level::JoinKind;
 use crate::bind::{Scope, bind, function};
 use crate::builder::{Builder, Type, Typed};
 use crate::functions::{Call, List};
-use crate::program::Input;
-use crate::syntax::{Expr, Form, JoinClause, Span};
+use crate::program::ProgramInput;
+use crate::syntax::{Expr, JoinClause, Node, Span};
 
 pub struct RowScope {
     pub columns: Columns,
     pub tables: Vec<TableBinder>,
     pub levels: Vec<BoundLevel>,
-    /// What each [`Input::Carried`] holds.
+    /// What each [`ProgramInput::Carried`] holds.
     pub carried: Vec<Carried>,
     names: Vec<Name>,
     /// The names being bound, the innermost last.
@@ -83,20 +83,20 @@ const DEEPEST: usize = 50;
 impl Scope for RowScope {
     fn resolve(&mut self, expr: &Expr, builder: &mut Builder) -> Result<Option<Typed>> {
         let span = &expr.span;
-        match &expr.form {
-            Form::Column(name) => self.bind_name(name, Column::Named(name.clone()), span, builder).map(Some),
-            Form::Place(place) => self.columns.bind(Column::At(*place), span, builder).map(Some),
-            Form::Line => {
+        match &expr.node {
+            Node::Column(name) => self.bind_name(name, Column::Named(name.clone()), span, builder).map(Some),
+            Node::Place(place) => self.columns.bind(Column::At(*place), span, builder).map(Some),
+            Node::Line => {
                 self.columns.reads_line = true;
                 self.bind_origin(Carried::Line, Type::Field, span, builder).map(Some)
             }
-            Form::Call { name, .. } if name == "file_name" && function(expr)?.is_some() => {
+            Node::Call { name, .. } if name == "file_name" && function(expr)?.is_some() => {
                 self.bind_origin(Carried::FileName, Type::StatedText, span, builder).map(Some)
             }
-            Form::Call { name, .. } if name == "line_number" && function(expr)?.is_some() => {
+            Node::Call { name, .. } if name == "line_number" && function(expr)?.is_some() => {
                 self.bind_origin(Carried::LineNumber, Type::Number, span, builder).map(Some)
             }
-            Form::Operator(".") => self.bind_member(expr, builder),
+            Node::Operator(".") => self.bind_member(expr, builder),
             _ => Ok(None),
         }
     }
@@ -150,7 +150,7 @@ impl RowScope {
         if index == self.carried.len() {
             self.carried.push(carried);
         }
-        builder.input(Input::Carried(index), of, span)
+        builder.input(ProgramInput::Carried(index), of, span)
     }
 
     /// The names and values of `*` or `NAME.*`.
@@ -205,7 +205,7 @@ impl RowScope {
 
     /// The level of the list or join that `expr` names, if it names one.
     fn level_named(&mut self, expr: &Expr, builder: &mut Builder) -> Result<Option<usize>> {
-        let Form::Column(name) = &expr.form else { return Ok(None) };
+        let Node::Column(name) = &expr.node else { return Ok(None) };
         let found = self.find(name).filter(|&index| !matches!(self.names[index].definition, Definition::Let(_)));
         match found.map(|index| self.meaning(index, &expr.span, builder)).transpose()? {
             Some(Meaning::Level(level)) => Ok(Some(level)),
@@ -233,7 +233,7 @@ impl RowScope {
                 return self.take_from_table(level, table, table_column(member)?, span, builder).map(Some);
             }
         };
-        let Form::Text(name) = &member.form else { return Ok(None) };
+        let Node::Text(name) = &member.node else { return Ok(None) };
         let (column, of) = if same_name(name, "place") {
             *has_place = true;
             (list.columns.len(), Type::Number)
@@ -352,7 +352,7 @@ impl Scope for TableScope<'_> {
         if let Some(member) = self.clause.column_in(expr) {
             return self.columns.bind(table_column(member)?, &expr.span, builder).map(Some);
         }
-        if matches!(expr.form, Form::Column(_) | Form::Place(_)) {
+        if matches!(expr.node, Node::Column(_) | Node::Place(_)) {
             let (name, typed) = (&self.clause.name, expr.span.text());
             return Err(expr
                 .span
@@ -364,9 +364,9 @@ impl Scope for TableScope<'_> {
 
 /// From what follows the point.
 fn table_column(member: &Expr) -> Result<Column> {
-    match &member.form {
-        Form::Text(name) => Ok(Column::Named(name.clone())),
-        Form::Place(place) => Ok(Column::At(*place)),
+    match &member.node {
+        Node::Text(name) => Ok(Column::Named(name.clone())),
+        Node::Place(place) => Ok(Column::At(*place)),
         _ => Err(member.span.mistake("`*` stands only by itself in --select")),
     }
 }

@@ -7,7 +7,7 @@ use partwise_format::input::{Block, Reader, Row};
 use super::record::Records;
 use super::scope::Carried;
 use super::{Rows, fields};
-use crate::program::{Frame, Input};
+use crate::program::{Frame, ProgramInput};
 use crate::value::{Cell, Heap};
 
 /// Good rows, in order, and the results for each. Those that came from one input row share that row's position.
@@ -133,9 +133,9 @@ impl Walk<'_> {
         }
         std::mem::swap(&mut self.heap.bytes, &mut block.bytes);
         frame.load(tuples.rows.len(), |input, column| match (input, &self.records) {
-            (Input::Field(index), None) => fields::fill(index, &tuples.rows, block, &self.rows.nulls, column),
-            (Input::Field(index), Some(records)) => gather(&records.values[index], &tuples.origins, column),
-            (Input::Carried(index), _) => self.fill_carried(self.rows.carried[index], tuples, block, column),
+            (ProgramInput::Field(index), None) => fields::fill(index, &tuples.rows, block, &self.rows.nulls, column),
+            (ProgramInput::Field(index), Some(records)) => gather(&records.values[index], &tuples.origins, column),
+            (ProgramInput::Carried(index), _) => self.fill_carried(self.rows.carried[index], tuples, block, column),
             _ => unreachable!("a row's program reads only rows"),
         });
         std::mem::swap(&mut self.heap.bytes, &mut block.bytes);

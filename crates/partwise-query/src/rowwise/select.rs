@@ -6,7 +6,7 @@ use partwise_format::input::same_name;
 use crate::bind::{Scope, bind};
 use crate::builder::{Builder, Typed};
 use crate::rows::{RowBinder, in_words};
-use crate::syntax::{Expr, Form, Item, Span, parse_select};
+use crate::syntax::{Expr, Item, Node, Span, parse_select};
 use crate::window::{WindowCalls, WindowScope};
 
 /// Each column's name and value. With nothing `typed`, they are the input's.
@@ -41,7 +41,7 @@ pub fn bind_select(
 }
 
 fn is_star(item: &Item) -> bool {
-    item.expr.as_member().map_or(&item.expr, |(_, member)| member).form == Form::Star
+    item.expr.as_member().map_or(&item.expr, |(_, member)| member).node == Node::Star
 }
 
 /// The columns in words, as an output folder stores them.
@@ -63,7 +63,7 @@ pub struct SelectScope<'a> {
 
 impl Scope for SelectScope<'_> {
     fn resolve(&mut self, expr: &Expr, builder: &mut Builder) -> Result<Option<Typed>> {
-        if let Form::Column(name) = &expr.form
+        if let Node::Column(name) = &expr.node
             && let Some((_, typed)) = self.columns.iter().find(|(other, _)| same_name(other, name))
         {
             return Ok(Some(typed.clone()));

@@ -4,7 +4,7 @@ use partwise_base::Result;
 
 use super::parse::{COMPARISON, Parser};
 use super::token::unquote;
-use super::{Expr, Form, Span};
+use super::{Expr, Node, Span};
 
 #[derive(Clone, Debug)]
 pub struct JoinClause {
@@ -67,7 +67,7 @@ impl JoinClause {
     /// What follows the point, if `expr` is a column of this table.
     pub fn column_in<'e>(&self, expr: &'e Expr) -> Option<&'e Expr> {
         let (table, column) = expr.as_member()?;
-        let is_ours = matches!(&table.form, Form::Column(name) if partwise_format::input::same_name(name, &self.name));
+        let is_ours = matches!(&table.node, Node::Column(name) if partwise_format::input::same_name(name, &self.name));
         is_ours.then_some(column)
     }
 }

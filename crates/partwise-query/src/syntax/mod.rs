@@ -7,7 +7,7 @@ mod template;
 mod token;
 
 pub use join::{JoinClause, parse_join};
-pub use parse::{Expr, Form, Item, parse_items, parse_one, parse_order, parse_select};
+pub use parse::{Expr, Item, Node, parse_items, parse_one, parse_order, parse_select};
 pub use span::Span;
 pub use template::{Piece, parse_template};
 pub use token::canonical;

@@ -8,14 +8,14 @@ use super::token::{Token, tokens};
 
 #[derive(Clone, Debug)]
 pub struct Expr {
-    pub form: Form,
+    pub node: Node,
     pub args: Vec<Expr>,
     pub span: Span,
     height: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Form {
+pub enum Node {
     Column(String),
     Place(isize),
     /// `$0`.
@@ -94,12 +94,12 @@ pub fn parse_order(whole: &Span) -> Result<Vec<OrderTerm>> {
 impl Expr {
     /// The column that has all of `span` for its name.
     pub(super) fn column(span: Span) -> Self {
-        Self { form: Form::Column(span.text().into()), args: Vec::new(), span, height: 0 }
+        Self { node: Node::Column(span.text().into()), args: Vec::new(), span, height: 0 }
     }
 
     /// The two sides of `a.b`.
     pub fn as_member(&self) -> Option<(&Self, &Self)> {
-        (self.form == Form::Operator(".")).then(|| (&self.args[0], &self.args[1]))
+        (self.node == Node::Operator(".")).then(|| (&self.args[0], &self.args[1]))
     }
 
     /// Whether `holds` for it or for any expression inside it.
@@ -109,14 +109,14 @@ impl Expr {
 
     /// If this chain of operators starts with the whole chain `other`, how many of its operators that has.
     pub fn starts_like(&self, other: &Self) -> Option<usize> {
-        let (Form::Chain(all), Form::Chain(first)) = (&self.form, &other.form) else { return None };
+        let (Node::Chain(all), Node::Chain(first)) = (&self.node, &other.node) else { return None };
         (all.starts_with(first) && self.args.iter().zip(&other.args).all(|(a, b)| a.is_like(b))).then_some(first.len())
     }
 
     /// Whether the two are written alike, but for blanks, brackets and case.
     pub fn is_like(&self, other: &Self) -> bool {
-        match (&self.form, &other.form) {
-            (Form::Column(a), Form::Column(b)) => same_name(a, b),
+        match (&self.node, &other.node) {
+            (Node::Column(a), Node::Column(b)) => same_name(a, b),
             (a, b) => {
                 a == b
                     && self.args.len() == other.args.len()
@@ -198,10 +198,10 @@ impl Parser {
     }
 
     /// The expression from `first` to the last token taken.
-    fn node(&self, first: &Span, form: Form, args: Vec<Expr>) -> Result<Expr> {
+    fn node(&self, first: &Span, node: Node, args: Vec<Expr>) -> Result<Expr> {
         let height = args.iter().map(|arg| arg.height + 1).max().unwrap_or(0);
         self.check_depth(height)?;
-        Ok(Expr { form, args, span: first.to(&self.tokens[self.at - 1].1), height })
+        Ok(Expr { node, args, span: first.to(&self.tokens[self.at - 1].1), height })
     }
 
     fn check_depth(&self, depth: usize) -> Result {
@@ -224,13 +224,13 @@ impl Parser {
         if !self.eat("*") {
             return self.item();
         }
-        Ok(Item { expr: self.node(&here, Form::Star, Vec::new())?, name: "*".into(), has_alias: false })
+        Ok(Item { expr: self.node(&here, Node::Star, Vec::new())?, name: "*".into(), has_alias: false })
     }
 
     fn item(&mut self) -> Result<Item> {
         let expr = self.expr(0)?;
         if !self.eat("as") {
-            let name = if let Form::Column(name) = &expr.form { name.clone() } else { expr.span.text().into() };
+            let name = if let Node::Column(name) = &expr.node { name.clone() } else { expr.span.text().into() };
             return Ok(Item { expr, name, has_alias: false });
         }
         Ok(Item { expr, name: self.name()?, has_alias: true })
@@ -277,15 +277,15 @@ impl Parser {
         loop {
             let (operator, inner) = if self.eat(".") {
                 let here = self.here();
-                let form = match self.ahead(0) {
-                    Token::Word(_) => Form::Text(here.text().into()),
-                    Token::Name(name) => Form::Text(name.clone()),
-                    Token::Place(place) => Form::Place(*place),
-                    Token::Symbol("*") => Form::Star,
+                let node = match self.ahead(0) {
+                    Token::Word(_) => Node::Text(here.text().into()),
+                    Token::Name(name) => Node::Text(name.clone()),
+                    Token::Place(place) => Node::Place(*place),
+                    Token::Symbol("*") => Node::Star,
                     _ => return self.expected("a name after the point"),
                 };
                 self.at += 1;
-                (".", self.node(&here, form, Vec::new())?)
+                (".", self.node(&here, node, Vec::new())?)
             } else if self.eat("[") {
                 let index = self.expr(0)?;
                 self.expect("]")?;
@@ -293,13 +293,13 @@ impl Parser {
             } else {
                 return Ok(whole);
             };
-            whole = self.node(&whole.span.clone(), Form::Operator(operator), vec![whole, inner])?;
+            whole = self.node(&whole.span.clone(), Node::Operator(operator), vec![whole, inner])?;
         }
     }
 
     fn chain(&self, mut left: Expr, name: &'static str, right: Expr) -> Result<Expr> {
-        let Form::Chain(names) = &mut left.form else {
-            return self.node(&left.span.clone(), Form::Chain(vec![name]), vec![left, right]);
+        let Node::Chain(names) = &mut left.node else {
+            return self.node(&left.span.clone(), Node::Chain(vec![name]), vec![left, right]);
         };
         names.push(name);
         (left.height, left.span) = (left.height.max(right.height + 1), left.span.to(&right.span));
@@ -330,42 +330,42 @@ impl Parser {
         } else {
             return self.expected("`in`, `between` or `like` here");
         };
-        let test = self.node(&first, Form::Operator(name), args)?;
-        if is_negated { self.node(&first, Form::Operator("not"), vec![test]) } else { Ok(test) }
+        let test = self.node(&first, Node::Operator(name), args)?;
+        if is_negated { self.node(&first, Node::Operator("not"), vec![test]) } else { Ok(test) }
     }
 
     fn operand(&mut self) -> Result<Expr> {
         let (token, first) = self.tokens[self.at].clone();
         self.at += 1;
-        let (form, args) = match token {
+        let (node, args) = match token {
             Token::Symbol("(") => {
                 let inner = self.expr(0)?;
                 self.expect(")")?;
                 return Ok(Expr { span: first.to(&self.tokens[self.at - 1].1), ..inner });
             }
-            Token::Symbol("-") => (Form::Operator("negate"), vec![self.expr(SIGN)?]),
-            Token::Symbol("+") => (Form::Operator("number"), vec![self.expr(SIGN)?]),
-            Token::Number => (Form::Number(first.text().into()), Vec::new()),
-            Token::Text(text) => (Form::Text(text), Vec::new()),
-            Token::Name(name) => (Form::Column(name), Vec::new()),
-            Token::Place(place) => (Form::Place(place), Vec::new()),
-            Token::Line => (Form::Line, Vec::new()),
+            Token::Symbol("-") => (Node::Operator("negate"), vec![self.expr(SIGN)?]),
+            Token::Symbol("+") => (Node::Operator("number"), vec![self.expr(SIGN)?]),
+            Token::Number => (Node::Number(first.text().into()), Vec::new()),
+            Token::Text(text) => (Node::Text(text), Vec::new()),
+            Token::Name(name) => (Node::Column(name), Vec::new()),
+            Token::Place(place) => (Node::Place(place), Vec::new()),
+            Token::Line => (Node::Line, Vec::new()),
             Token::Word(word) => match word.as_str() {
-                "not" => (Form::Operator("not"), vec![self.expr(NOT)?]),
-                "case" => (Form::Operator("case"), self.case()?),
-                "null" => (Form::Null, Vec::new()),
-                "true" | "false" => (Form::Bool(word == "true"), Vec::new()),
+                "not" => (Node::Operator("not"), vec![self.expr(NOT)?]),
+                "case" => (Node::Operator("case"), self.case()?),
+                "null" => (Node::Null, Vec::new()),
+                "true" | "false" => (Node::Bool(word == "true"), Vec::new()),
                 _ if RESERVED.contains(&word.as_str()) => {
                     let problem = "expected a value here; if this is a column, put it in \"double quotes\"";
                     return Err(first.mistake(problem));
                 }
                 "interval" if self.is_at_interval() => self.interval()?,
                 _ if self.eat("(") => {
-                    let (form, args) = self.call(word)?;
-                    let call = self.node(&first, form, args)?;
+                    let (node, args) = self.call(word)?;
+                    let call = self.node(&first, node, args)?;
                     return self.after_call(call);
                 }
-                _ => (Form::Column(first.text().into()), Vec::new()),
+                _ => (Node::Column(first.text().into()), Vec::new()),
             },
             // In a shell's double quotes, `$1` vanishes.
             _ => {
@@ -374,7 +374,7 @@ impl Parser {
                 ));
             }
         };
-        self.node(&first, form, args)
+        self.node(&first, node, args)
     }
 
     /// After the word `interval`, which is otherwise a column's name.
@@ -387,20 +387,20 @@ impl Parser {
     }
 
     /// `8 hour`, `(n) days` or `'8 hours'`.
-    fn interval(&mut self) -> Result<(Form, Vec<Expr>)> {
+    fn interval(&mut self) -> Result<(Node, Vec<Expr>)> {
         let mut count = self.operand()?;
-        if let Form::Text(text) = &count.form
+        if let Node::Text(text) = &count.node
             && let Some((number, unit)) = text.trim().split_once(' ')
             && let Some(unit) = unit_named(&unit.trim().to_lowercase())
         {
-            count.form = Form::Text(number.into());
-            return Ok((Form::Interval(unit), vec![count]));
+            count.node = Node::Text(number.into());
+            return Ok((Node::Interval(unit), vec![count]));
         }
         if let Token::Word(word) = self.ahead(0)
             && let Some(unit) = unit_named(word)
         {
             self.at += 1;
-            return Ok((Form::Interval(unit), vec![count]));
+            return Ok((Node::Interval(unit), vec![count]));
         }
         self.expected(&format!("a unit here: {}", UNITS.join(", ")))
     }
@@ -412,7 +412,7 @@ impl Parser {
             self.expect("where")?;
             let condition = self.expr(0)?;
             self.expect(")")?;
-            call = self.node(&call.span.clone(), Form::Operator("filter"), vec![call, condition])?;
+            call = self.node(&call.span.clone(), Node::Operator("filter"), vec![call, condition])?;
         }
         if self.is_at("over") {
             return Err(self.here().mistake(
@@ -436,7 +436,7 @@ impl Parser {
             let condition = self.expr(0)?;
             args.push(match &subject {
                 Some(subject) => {
-                    self.node(&condition.span.clone(), Form::Chain(vec!["="]), vec![subject.clone(), condition])?
+                    self.node(&condition.span.clone(), Node::Chain(vec!["="]), vec![subject.clone(), condition])?
                 }
                 None => condition,
             });
@@ -444,16 +444,16 @@ impl Parser {
             args.push(self.expr(0)?);
         }
         let here = self.tokens[self.at - 1].1.clone();
-        args.push(if self.eat("else") { self.expr(0)? } else { self.node(&here, Form::Null, Vec::new())? });
+        args.push(if self.eat("else") { self.expr(0)? } else { self.node(&here, Node::Null, Vec::new())? });
         self.expect("end").map(|()| args)
     }
 
-    fn call(&mut self, name: String) -> Result<(Form, Vec<Expr>)> {
+    fn call(&mut self, name: String) -> Result<(Node, Vec<Expr>)> {
         let (is_distinct, here) = (self.eat("distinct"), self.tokens[self.at].1.clone());
         let mut args = if self.is_at(")") {
             Vec::new()
         } else if self.eat("*") {
-            vec![self.node(&here, Form::Star, Vec::new())?]
+            vec![self.node(&here, Node::Star, Vec::new())?]
         } else {
             self.list(|parser| parser.expr(0))?
         };
@@ -469,12 +469,12 @@ impl Parser {
             return self.expected("no `as` here; a type is given by number(x), time(x) or text(x)");
         }
         self.expect(")")?;
-        Ok((Form::Call { name, is_distinct, descending }, args))
+        Ok((Node::Call { name, is_distinct, descending }, args))
     }
 }
 
 fn is_case(expr: &Expr) -> bool {
-    expr.form == Form::Operator("case")
+    expr.node == Node::Operator("case")
 }
 
 fn unit_named(word: &str) -> Option<&'static str> {

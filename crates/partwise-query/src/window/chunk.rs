@@ -6,7 +6,7 @@ use partwise_engine::BATCH;
 use super::plan::Windows;
 use super::scope::WindowCall;
 use crate::aggregate::ReduceRoom;
-use crate::program::{Frame, Input, Program};
+use crate::program::{Frame, Program, ProgramInput};
 use crate::spool::{Bookmark, RecordSpool, Replay};
 use crate::value::encode::{self, take_array};
 use crate::value::{Cell, Heap, Kind, Value};
@@ -101,7 +101,7 @@ impl<'a> WindowChunk<'a> {
         visit: &mut dyn FnMut(Scanned) -> Result,
     ) -> Result {
         let mut readers = Vec::new();
-        for input in program.inputs().filter(|input| !matches!(input, Input::Sent(_))) {
+        for input in program.inputs().filter(|input| !matches!(input, ProgramInput::Sent(_))) {
             readers.push((input, self.reader(input)?, Vec::new()));
         }
         let mut sent: Vec<_> = self.windows.sent.iter().map(|typed| (typed.kind(), Vec::new())).collect();
@@ -138,7 +138,7 @@ impl<'a> WindowChunk<'a> {
             }
 
             frame.load(windows.len(), |input, cells| match input {
-                Input::Sent(index) => cells.copy_from_slice(&sent[index].1),
+                ProgramInput::Sent(index) => cells.copy_from_slice(&sent[index].1),
                 _ => readers
                     .iter()
                     .filter(|(own, ..)| *own == input)
@@ -159,10 +159,10 @@ impl<'a> WindowChunk<'a> {
         Ok(())
     }
 
-    fn reader(&self, input: Input) -> Result<ResultReader<'_>> {
+    fn reader(&self, input: ProgramInput) -> Result<ResultReader<'_>> {
         let is_wanted = |at: usize| match self.windows.calls[at].0 {
-            WindowCall::Aggregate(index) => input == Input::Aggregate(index),
-            _ => input == Input::Window(at),
+            WindowCall::Aggregate(index) => input == ProgramInput::Aggregate(index),
+            _ => input == ProgramInput::Window(at),
         };
         let at = (0..self.results.len()).find(|&at| is_wanted(at)).expect("a call comes after those that it uses");
         Ok(match (&self.windows.calls[at].0, &self.results[at]) {

@@ -5,10 +5,10 @@ use partwise_base::Result;
 use super::scope::{WindowCall, WindowCalls};
 use crate::aggregate::Aggregates;
 use crate::builder::{Builder, Typed};
-use crate::program::{Input, Op, Program};
+use crate::program::{Op, Program, ProgramInput};
 
 pub struct Windows {
-    /// What the map computes for each row and sends as a pair's value. [`Input::Sent`] is an index here.
+    /// What the map computes for each row and sends as a pair's value. [`ProgramInput::Sent`] is an index here.
     pub sent: Vec<Typed>,
     /// Each with the program for its arguments.
     pub calls: Vec<(WindowCall, Program)>,
@@ -56,7 +56,7 @@ fn what_to_send<'a>(wanted: &[Typed], order: impl Iterator<Item = &'a Typed>, bu
     let args = |step: usize| if let Op::Apply(_, args) = &steps[step].op { &args[..] } else { &[] };
     let mut needs_window = Vec::new();
     for (at, step) in steps.iter().enumerate() {
-        let is_window = matches!(step.op, Op::Input(Input::Window(_) | Input::Aggregate(_)));
+        let is_window = matches!(step.op, Op::Input(ProgramInput::Window(_) | ProgramInput::Aggregate(_)));
         needs_window.push(is_window || args(at).iter().any(|&arg| needs_window[arg]));
     }
 

@@ -6,9 +6,9 @@ use partwise_format::input::same_name;
 use crate::aggregate::Aggregates;
 use crate::bind::{Scope, aggregate_arguments, bind, function};
 use crate::builder::{Builder, Type, Typed};
-use crate::program::Input;
+use crate::program::ProgramInput;
 use crate::rows::RowScope;
-use crate::syntax::{Expr, Form};
+use crate::syntax::{Expr, Node};
 use crate::value::Heap;
 
 /// Something that is computed for each row from its window.
@@ -26,7 +26,7 @@ pub enum WindowCall {
 
 #[derive(Default)]
 pub struct WindowCalls {
-    /// Each comes after those that its argument uses. [`Input::Window`] is an index here.
+    /// Each comes after those that its argument uses. [`ProgramInput::Window`] is an index here.
     pub calls: Vec<WindowCall>,
     pub aggregates: Aggregates,
 }
@@ -48,7 +48,7 @@ impl<'a> WindowScope<'a> {
 
     /// Whether `expr` calls a function that needs a window, itself or through a `--let` that is not among `seen`.
     fn needs_window(&self, expr: &Expr, seen: &mut Vec<String>) -> bool {
-        if let Form::Column(name) = &expr.form
+        if let Node::Column(name) = &expr.node
             && !seen.iter().any(|other| same_name(other, name))
             && let Some(definition) = self.row.definition_of(name)
         {
@@ -91,7 +91,7 @@ impl Scope for WindowScope<'_> {
         if self.windows.is_none() {
             return self.row.resolve(expr, builder);
         }
-        if let Form::Column(name) = &expr.form
+        if let Node::Column(name) = &expr.node
             && let Some(definition) = self.row.definition_of(name).cloned()
         {
             if self.expanding.last().is_some_and(|own| same_name(own, name)) {
@@ -123,7 +123,7 @@ impl Scope for WindowScope<'_> {
         if index == calls.len() {
             calls.push(call);
         }
-        Ok(Some(builder.input(Input::Window(index), of, &expr.span)))
+        Ok(Some(builder.input(ProgramInput::Window(index), of, &expr.span)))
     }
 }
 
