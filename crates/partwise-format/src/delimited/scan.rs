@@ -140,7 +140,8 @@ fn index<S: Simd, const SYNTAX: u8>(
         let last = (!rest.is_empty()).then(|| (&padded, (1u64 << rest.len()) - 1));
         for (window, valid) in whole.iter().map(|window| (window, u64::MAX)).chain(last) {
             let window = u8x64::from_slice(simd, window);
-            let mut line_ends = (window.simd_eq(b'\n') | window.simd_eq(b'\r')).to_bitmask();
+            // If the compiler sees that two masks share this one, it gathers its bits a byte at a time under AVX2.
+            let mut line_ends = std::hint::black_box((window.simd_eq(b'\n') | window.simd_eq(b'\r')).to_bitmask());
             let mut separators = window.simd_eq(delimiter).to_bitmask() | line_ends;
             if SYNTAX >= QUOTES {
                 let (mut quotes, mut odd, mut blanks) = (window.simd_eq(quote).to_bitmask(), 0, 0);
