@@ -282,6 +282,16 @@ fn what_is_not_read_is_noted() {
 
 #[test]
 fn a_damaged_file_is_an_error_and_never_a_panic() {
+    // A panic while reading becomes an error, so only a hook can see it. The libraries may panic; our code may not.
+    static OWN_PANICS: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+    let show = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !table::catches_panic() {
+            show(panic);
+        } else if panic.location().is_some_and(|place| place.file().contains("crates/partwise")) {
+            OWN_PANICS.lock().unwrap().push(panic.to_string());
+        }
+    }));
     let rows: String = (0..20).map(|row| format!("k{},{row}.5,2020-01-03T14:30:00,true\n", row % 3)).collect();
     for (format, step) in [(named("parquet"), 1), (named("xlsx"), 13)] {
         let file = write(&computed(format, &[Text, Number, Time, Bool]), &rows).unwrap();
@@ -299,6 +309,7 @@ fn a_damaged_file_is_an_error_and_never_a_panic() {
             }
         }
     }
+    assert_eq!(*OWN_PANICS.lock().unwrap(), [""; 0]);
 }
 
 #[test]
