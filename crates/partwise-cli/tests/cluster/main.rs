@@ -16,7 +16,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::scene::{Scene, application_report, assert_says, contents, example, names, run};
 use crate::stages::{
-    a_chain_of_two_inputs_on_the_library, a_job_of_three_steps, a_shuffled_join, ordered_groups_with_the_same_warning,
+    a_chain_of_two_inputs_on_the_library, a_job_of_three_steps, a_shuffled_join, a_window,
+    ordered_groups_with_the_same_warning,
 };
 
 const PARTWISE: &str = env!("CARGO_BIN_EXE_partwise");
@@ -51,6 +52,7 @@ fn main() -> ExitCode {
         ordered_groups_with_the_same_warning,
         a_chain_of_two_inputs_on_the_library,
         a_shuffled_join,
+        a_window,
         a_job_of_three_steps,
         quoted_line_breaks_and_rejects,
         a_terminal_gets_an_aligned_table_and_no_bar_over_it,

@@ -1,4 +1,4 @@
-//! Jobs of several stages, each of which is an application of its own.
+//! Joins, windows and chains. Each of their stages is an application of its own.
 
 use crate::scene::{Scene, assert_says, contents};
 use crate::{PARTWISE, inputs, program};
@@ -31,6 +31,14 @@ pub fn a_shuffled_join(scene: &Scene) {
     let rest = ["--select=line_number(), p.city, kwh * 2", "--parts=2", "--route=pile % 2", "--max-bad=1", "-o"];
     let said = scene.same_in_stages(&[&map[..], &rest].concat(), &scene.hdfs("out"), &["--memory=1M"]);
     assert_says(&said, &["stage 1 of 3", "stage 3 of 3", "no match", "1 rejected"]);
+}
+
+pub fn a_window(scene: &Scene) {
+    let input = scene.put(scene.hdfs("charges.csv"), &inputs::charges());
+    let sort = [PARTWISE, "sort", &input, "--columns=pile,kwh,start,end", "--per=pile", "--order-by=time(start)"];
+    let select = "--select=pile, row_number(), minutes_between(lag(end), start), running_sum(kwh), median(kwh)";
+    let job = [&sort[..], &[select, "--top=30", "--parts=3", "--route=pile % 3", "-o"]].concat();
+    scene.same_on_yarn(&job, &scene.hdfs("out"), &[]);
 }
 
 pub fn a_job_of_three_steps(scene: &Scene) {
