@@ -68,7 +68,11 @@ pub fn advise(block: &Block, row: Row, mut error: Error, options: &ReadOptions, 
         }
     }
     if let Some(cause) = cause {
-        error.remedies = vec![cause];
+        // What looks like a title may be a short row, so the remedy for that stays too.
+        if cause.option_name() != Some("skip") {
+            error.remedies.clear();
+        }
+        error.remedies.insert(0, cause);
     } else if let Some(lines) = footer_lines(block, row, &fields) {
         error.remedies.insert(0, footer(options.skip_footer + lines));
     } else if starts_file && layout.first_row_line == Some(block.line(row)) && may_be_header(block, row) {
