@@ -114,7 +114,10 @@ impl Frame<'_> {
         let Program { steps, results, .. } = self.program;
         let is_field = |step: usize| matches!(steps[step].op, Op::Input(ProgramInput::Field(_)));
         self.is_settled.clear();
-        self.is_settled.extend((0..steps.len()).map(|step| is_field(step) && !results.contains(&step)));
+        self.is_settled.extend((0..steps.len()).map(is_field));
+        for &result in results {
+            self.is_settled[result] = false;
+        }
         for (at, (step, column)) in steps.iter().zip(&mut self.columns).enumerate() {
             if let Some((field, kind)) = step.conversion {
                 column.resize(column.len().max(len), Cell::NULL);

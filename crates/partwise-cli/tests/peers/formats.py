@@ -302,6 +302,11 @@ def test_row_groups_give_duckdbs_answers_under_any_filter():
         same([tuple(row.values()) for row in found], expected)
     message = failure("group", "groups-arrow.parquet", "--agg", "sum(1 / (n - 9999))")
     assert "line 10001" in message and "9999,k11," in message, message
+    for path in glob("groups-*.parquet"):
+        partwise("group", path, "--agg", "sum(1 / (n % 7))", "--max-bad", "20%", "--rejects", "bad.jsonl")
+        with open("bad.jsonl") as rejects:
+            shown = [(bad["line"] - 2, bad["text"].split(",")) for bad in map(json.loads, rejects)]
+        same([n for n, fields in shown if str(n) in fields and len(fields) == 6], list(range(0, 10000, 7)))
 
 
 def test_our_row_groups_have_statistics_and_do_not_depend_on_threads():

@@ -74,6 +74,10 @@ impl RowEncoder<'_> {
     pub fn push(&mut self, column: usize, value: StagedValue) -> Result {
         let (root, leaves) = &self.trees[column];
         let pushed = match value {
+            StagedValue::Spelled(text) if root.is_leaf() => {
+                self.bytes += text.len();
+                self.leaves[leaves.start].push_spelled(text, 0)
+            }
             StagedValue::Null => root.shred_column(None, &mut self.leaves[leaves.clone()]),
             StagedValue::Spelled(text) => {
                 self.bytes += text.len();

@@ -98,6 +98,7 @@ fn form(field: &Type, definition: i16, repetition: i16, kinds: &mut Vec<Kind>) -
 }
 
 impl Node {
+    #[inline]
     pub fn is_leaf(&self) -> bool {
         matches!(self.form, NodeForm::Leaf)
     }
@@ -175,10 +176,9 @@ impl Node {
         Ok(())
     }
 
-    /// Adds a whole column's value, as [`Self::spell_column`] spelled it. `None` if it does not fit the column.
+    /// Adds a null, or a nested column's value as [`Self::spell_column`] spelled it. `None` if it does not fit the column.
     pub fn shred_column(&self, spelled: Option<&[u8]>, leaves: &mut [LeafValues]) -> Option<()> {
         match spelled {
-            Some(text) if self.is_leaf() => leaves[0].push_spelled(text, 0),
             Some(text) => {
                 let mut json = Jiter::new(text);
                 self.shred(&mut json, 0, leaves)?;

@@ -1,9 +1,9 @@
 //! Turns a row group into blocks: of typed columns for a job that takes those, or else of rows spelled as CSV.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
-use partwise_base::{Error, Result, Watch, quoted};
+use partwise_base::{Error, Result, Watch, lock, quoted};
 
 use super::leaf::Leaf;
 use super::pages::Fetcher;
@@ -31,6 +31,8 @@ pub struct RowGroup {
     leaves: Option<Vec<Vec<Leaf>>>,
     rows_passed: usize,
     left_in_batch: usize,
+    /// Readers of all its columns, which spell the rows of typed blocks whose text is asked for.
+    spellers: Arc<Mutex<Vec<RowGroup>>>,
 }
 
 impl Section for RowGroup {
@@ -41,7 +43,7 @@ impl Section for RowGroup {
 
     fn read(&mut self, block: &mut Block, pace: Pace) -> Result<bool> {
         block.first_line = self.first_line + self.rows_passed as u64;
-        let read = self.guarded.clone().run(|| self.fill(block, pace));
+        let read = self.guarded.clone().run(|| self.fill(block, pace, BATCH_ROWS));
         read.map_err(|error| error.in_file(&self.file.name))
     }
 }
@@ -54,8 +56,19 @@ impl RowGroup {
         wanted: Option<Arc<[usize]>>,
         watch: Arc<Watch>,
     ) -> Self {
-        let guarded = file.guarded();
-        Self { file, index, first_line, wanted, watch, guarded, leaves: None, rows_passed: 0, left_in_batch: 0 }
+        let (guarded, spellers) = (file.guarded(), Arc::default());
+        Self {
+            file,
+            index,
+            first_line,
+            wanted,
+            watch,
+            guarded,
+            leaves: None,
+            rows_passed: 0,
+            left_in_batch: 0,
+            spellers,
+        }
     }
 
     fn about(&self) -> &RowGroupMetaData {
@@ -67,7 +80,10 @@ impl RowGroup {
     }
 
     fn slots(&self) -> Vec<usize> {
-        self.wanted.as_ref().map_or_else(|| (0..self.file.trees.len()).collect(), |wanted| wanted.to_vec())
+        match &self.wanted {
+            Some(wanted) => wanted.to_vec(),
+            None => (0..self.file.trees.len()).collect(),
+        }
     }
 
     fn chunks(&self) -> impl Iterator<Item = &ColumnChunkMetaData> {
@@ -75,7 +91,10 @@ impl RowGroup {
         trees.flat_map(|tree| &self.about().columns()[tree.leaves.clone()])
     }
 
-    fn open_leaves(&self, pace: Pace) -> Attempt<Vec<Vec<Leaf>>> {
+    fn take_leaves(&mut self, pace: Pace) -> Attempt<Vec<Vec<Leaf>>> {
+        if let Some(columns) = self.leaves.take() {
+            return Ok(columns);
+        }
         let shared_out = if self.file.is_local { 0 } else { pace.remote_chunk_bytes / self.chunks().count().max(1) };
         let limit = (pace.memory / 4 * 3).max(LEAST_PAGE_LIMIT);
         let fetcher =
@@ -92,22 +111,19 @@ impl RowGroup {
     }
 
     /// Returns whether there are more rows.
-    fn fill(&mut self, block: &mut Block, pace: Pace) -> Attempt<bool> {
+    fn fill(&mut self, block: &mut Block, pace: Pace, most_rows: usize) -> Attempt<bool> {
         // The columns of an empty row group may point nowhere.
         if self.rows() == 0 {
             return Ok(false);
         }
-        let mut columns = match self.leaves.take() {
-            Some(columns) => columns,
-            None => self.open_leaves(pace)?,
-        };
+        let mut columns = self.take_leaves(pace)?;
         if self.left_in_batch == 0 {
             let value_bytes = |chunk: &ColumnChunkMetaData| {
                 (chunk.uncompressed_size() as usize).saturating_add((chunk.num_values() as usize).saturating_mul(8))
             };
             let row_bytes = self.chunks().map(value_bytes).fold(0, usize::saturating_add) / self.rows();
             let fitting = pace.chunk_bytes / row_bytes.max(1);
-            self.left_in_batch = fitting.clamp(1, BATCH_ROWS).min(self.rows() - self.rows_passed);
+            self.left_in_batch = fitting.clamp(1, most_rows).min(self.rows() - self.rows_passed);
             for leaf in columns.iter_mut().flatten() {
                 if leaf.load(self.left_in_batch)? != self.left_in_batch {
                     return Err("a column is shorter than its row group".into());
@@ -158,24 +174,30 @@ impl RowGroup {
             }
             check_size(&block.bytes)?;
         }
-        let (file, index, first) = (self.file.clone(), self.index, self.rows_passed);
+        let (file, index, first, spellers) = (self.file.clone(), self.index, self.rows_passed, self.spellers.clone());
         block.row_texts = Some(LazyLock::new(Box::new(move || {
-            let mut again = Self::new(file, index, 0, None, Arc::default());
-            // They are wanted only to show a bad row, which stays bad if its other columns cannot be read.
-            again.guarded.clone().run(|| again.row_texts(first, rows, pace)).unwrap_or_default()
+            // Going on from an earlier block saves decoding the same pages again.
+            let earlier = lock(&spellers).extract_if(.., |speller| speller.rows_passed <= first).next();
+            let mut speller = earlier.unwrap_or_else(|| Self::new(file, index, 0, None, Arc::default()));
+            // The text only shows a bad row, which stays bad if its other columns cannot be read.
+            let Ok(texts) = speller.guarded.clone().run(|| speller.row_texts(first, rows, pace)) else {
+                return Vec::new();
+            };
+            lock(&spellers).push(speller);
+            texts
         })));
         Ok(())
     }
 
     fn row_texts(&mut self, first: usize, count: usize, pace: Pace) -> Attempt<Vec<Vec<u8>>> {
-        let (mut columns, mut texts) = (self.open_leaves(pace)?, Vec::new());
+        let (mut columns, mut texts) = (self.take_leaves(pace)?, Vec::new());
         for leaf in columns.iter_mut().flatten() {
-            leaf.skip_rows(first)?;
+            leaf.skip_rows(first - self.rows_passed)?;
         }
         (self.leaves, self.rows_passed) = (Some(columns), first);
         while texts.len() < count {
             let mut block = Block::default();
-            self.fill(&mut block, pace)?;
+            self.fill(&mut block, pace, count - texts.len())?;
             texts.extend(block.rows.iter().map(|&row| block.text(row).to_vec()));
         }
         Ok(texts)

@@ -43,11 +43,17 @@ pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
     in_parallel(spec.threads.min(spec.memory / (8 << 20)), files.len(), |part| {
         watch.check()?;
         let mut own = vec![Needs::default(); computed.len()];
-        let groups = cut(spec, &files[part].0, watch, |column, value| {
-            if let Some((_, of)) = computed.get(column) {
-                own[column].note(value, *of);
-            }
-        })?;
+        let groups = cut(
+            spec,
+            &files[part].0,
+            watch,
+            #[inline(always)]
+            |column, value| {
+                if let Some((_, of)) = computed.get(column) {
+                    own[column].note(value, *of);
+                }
+            },
+        )?;
         lock(&cuts)[part] = groups;
         lock(&needs).iter_mut().zip(own).for_each(|(needs, own)| needs.add(own));
         Ok(())
@@ -100,10 +106,13 @@ fn cut(
 ) -> Result<Vec<Range<u64>>> {
     let (mut groups, mut group, mut rows) = (Vec::new(), 0..0, 0);
     let mut reader = StagedRows::new(spec, staged, staged.read()?, watch);
-    while let Some(len) = reader.next(|column, value| {
-        note(column, value);
-        Ok(())
-    })? {
+    while let Some(len) = reader.next(
+        #[inline(always)]
+        |column, value| {
+            note(column, value);
+            Ok(())
+        },
+    )? {
         (group.end, rows) = (group.end + len as u64, rows + 1);
         if rows == ROW_GROUP_ROWS || group.end - group.start >= ROW_GROUP_BYTES {
             groups.push(group.clone());
@@ -169,7 +178,13 @@ impl Writing<'_> {
         let staged = &self.files[part].0;
         let mut rows = StagedRows::new(self.spec, staged, Sequential::new(staged.read()?.file, range), self.watch);
         encode(&self.columns, &self.schema, &self.properties, |encoder: &mut RowEncoder| {
-            while rows.next(|column, value| encoder.push(column, value))?.is_some() {
+            while rows
+                .next(
+                    #[inline(always)]
+                    |column, value| encoder.push(column, value),
+                )?
+                .is_some()
+            {
                 encoder.end_row()?;
             }
             Ok(())
