@@ -20,7 +20,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from workloads import HERE, REFERENCES, SHAPES
+from workloads import HERE, REFERENCES, SHAPES, duckdb
 
 Command = Sequence[str | Path]
 
@@ -46,6 +46,11 @@ def measure(command: Callable[[Path], Command], skips_header: bool = False) -> R
         seconds = float(said[-1]) if said else time.perf_counter() - started
         if status:
             sys.exit(f"failed: {shlex.join(map(str, command(out)))}")
+        if any(out.glob("month=*/part-m-*.parquet")):
+            whole.update(
+                duckdb(f"""SELECT month::INT, count(*), sum(pile::INT * kwh), sum(epoch_ms(start)), sum(epoch_ms("end"))
+                FROM read_parquet('{out}/*/*.parquet', hive_partitioning=true) GROUP BY 1 ORDER BY 1""")
+            )
         for part in sorted(path for path in out.glob("[!._]*") if path.is_file()):
             with open(part, "rb") as rows:
                 if skips_header:
@@ -55,8 +60,8 @@ def measure(command: Callable[[Path], Command], skips_header: bool = False) -> R
         return Run(seconds, usage.ru_maxrss // 1024, whole.hexdigest())
 
 
-def peer(name: str, workload: str, source: Path) -> Run:
-    return measure(lambda out: [sys.executable, "-B", HERE / "peers.py", name, workload, source, out])
+def peer(name: str, workload: str, *sources: Path) -> Run:
+    return measure(lambda out: [sys.executable, "-B", HERE / "peers.py", name, workload, out, *sources])
 
 
 def gnu_sort(source: Path) -> Run:
@@ -111,7 +116,7 @@ class Bench:
 
     def reference(self, name: str, *options: str, syncs: bool = False, scale: tuple[int, int] = (1, 1)) -> Run:
         workload = REFERENCES[name]
-        run = self.partwise([*shlex.split(workload.job), *options], workload.input(scale), syncs=syncs)
+        run = self.partwise([*workload.words(scale), *options], workload.input(scale), syncs=syncs)
         if scale == (1, 1):
             same_output(name, run.digest, workload.digest)
         return run
@@ -126,7 +131,8 @@ class Bench:
         heading("Workload", "partwise", "DuckDB", "Polars", "ClickHouse", "Lead")
         for name in names:
             others = [
-                partial(peer, each, name, REFERENCES[name].input()) for each in ("duckdb", "polars", "clickhouse")
+                partial(peer, each, name, REFERENCES[name].input(), *REFERENCES[name].tables())
+                for each in ("duckdb", "polars", "clickhouse")
             ]
             ours, *theirs = self.in_turn(partial(self.reference, name), *others)
             row(f"`{name}`", ours, *theirs, f"{min(run.seconds for run in theirs) / ours.seconds:.1f}x")
@@ -165,7 +171,7 @@ class Bench:
             workload, alone = REFERENCES[name], []
             for _ in range(self.rounds):
                 with tempfile.TemporaryDirectory() as folder:
-                    job: Command = [*shlex.split(workload.job), workload.input(), "-o", Path(folder, "out")]
+                    job: Command = [*workload.words(), workload.input(), "-o", Path(folder, "out")]
                     alone.append(seconds_alone([self.binary, *job, "--quiet", "--no-sync"]))
             serial, (single,) = statistics.median(alone), self.in_turn(partial(self.reference, name, "--threads", "1"))
             row(f"`{name}`", f"{serial * 1000:.1f} ms", f"{single.seconds:.2f} s", f"{serial / single.seconds:.1%}")
@@ -180,7 +186,7 @@ class Bench:
         for name in ("charging", "phone"):
             ours, theirs = self.in_turn(partial(self.example, name), partial(self.reference, name))
             row(f"The library's `{name}`", ours, "the command", theirs, f"{ours.seconds / theirs.seconds:.2f}")
-        job, sample = shlex.split(REFERENCES["charging"].job), HERE.parent / "samples" / "charges.csv"
+        job, sample = REFERENCES["charging"].words(), HERE.parent / "samples" / "charges.csv"
         plain, synced = self.in_turn(
             partial(self.partwise, job, sample), partial(self.partwise, job, sample, syncs=True)
         )
