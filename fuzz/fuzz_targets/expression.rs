@@ -2,9 +2,9 @@
 
 #![no_main]
 
-use partwise_engine::{Destination, MaxBad, Settings, execute};
+use partwise_engine::{Destination, Files, MaxBad, Settings, Threads, drive};
 use partwise_format::input::{Origin, Source};
-use partwise_query::{Group, GroupArgs};
+use partwise_query::{GroupArgs, Query};
 
 const ROWS: &str = "a,n,t\n\
     x,1,2020-01-31 23:59:59\n\
@@ -20,25 +20,23 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut args =
         GroupArgs { by: vec!["a".into()], agg: vec!["max(n) as n, max(time(t)) as t".into()], ..Default::default() };
     args.common.reading.tz = (choice & 8 != 0).then(|| "Europe/Berlin".into());
+    args.common.max_each = 1000.try_into().ok();
     match choice % 8 {
         0 => args.agg = vec![text.into()],
         1 => args.common.filter = Some(text.into()),
         2 => args.common.route = Some(text.into()),
         3 => args.having = Some(text.into()),
         4 => args.order.order_by = vec![text.into()],
-        5 => args.line = Some(text.into()),
+        5 => args.layout.line = Some(text.into()),
+        6 => args.common.each = vec![text.into()],
         _ => (args.by, args.agg) = (vec![text.into()], vec!["count(*)".into()]),
     }
-    if let Ok(job) = Group::new(&args) {
+    let input = Files::of(vec![Source::new("input", Origin::Memory(ROWS.as_bytes().into()))]);
+    if let Ok(job) = Query::Group(args).job(input) {
         // A dry run needs no file for its bad rows, so it gets past them.
         let dry_run = choice & 16 != 0;
         let max_bad = dry_run.then_some(MaxBad::Rows(9));
         let settings = Settings { chunk_bytes: 1024, dry_run, max_bad, ..Settings::new(1, 1 << 20) };
-        _ = execute(
-            &job,
-            vec![Source::new("input", Origin::Memory(ROWS.as_bytes().into()))],
-            Destination::Memory,
-            &settings,
-        );
+        _ = drive(&job, &Threads, Destination::Memory, &settings);
     }
 });

@@ -9,7 +9,7 @@ use partwise_format::input::same_name;
 use crate::join::Assembly;
 use crate::options::{CommonArgs, GroupArgs, MapArgs, SortArgs, SplitArgs};
 use crate::rows::{NamedRows, RowSource, StepRows, find_step};
-use crate::step::StepPlace;
+use crate::step::{StepColumns, StepPlace};
 use crate::syntax::{Span, parse_join};
 use crate::{group, rowwise};
 
@@ -47,14 +47,14 @@ impl Query {
     }
 
     /// The job of this command alone.
-    pub fn job(&self) -> Result<Job<'static>> {
+    pub fn job(&self, input: Files) -> Result<Job<'static>> {
         check_tables(self.common(), [self].into_iter())?;
-        let (mut assembly, source) = (Assembly::new(), files(self.common().input.clone()));
+        let (mut assembly, source) = (Assembly::new(), RowSource::Files(input.into()));
         self.add(&StepPlace { source, earlier: &[], is_last: true }, &mut assembly)?;
         Ok(assembly.job)
     }
 
-    fn add(&self, place: &StepPlace, assembly: &mut Assembly) -> Result<crate::step::StepColumns> {
+    fn add(&self, place: &StepPlace, assembly: &mut Assembly) -> Result<StepColumns> {
         match self {
             Self::Group(args) => group::add(args, place, assembly),
             Self::Map(args) => rowwise::add_map(args, place, assembly),
