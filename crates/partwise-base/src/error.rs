@@ -17,6 +17,8 @@ pub struct Error(Box<Details>);
 pub struct Details {
     kind: ErrorKind,
     pub file: Option<String>,
+    /// What the file is to the job, where it is not the input: "the lookup table".
+    pub role: Option<String>,
     /// From 1.
     pub line: Option<u64>,
     /// As the job names it. The cause mentions it too, since only the cause knows where it fits the sentence.
@@ -46,8 +48,8 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        let (file, line, column, excerpt, remedies) = Default::default();
-        Self(Box::new(Details { kind, file, line, column, cause: cause.to_string(), excerpt, remedies }))
+        let (file, role, line, column, excerpt, remedies) = Default::default();
+        Self(Box::new(Details { kind, file, role, line, column, cause: cause.to_string(), excerpt, remedies }))
     }
 
     pub fn usage(cause: impl fmt::Display) -> Self {
@@ -114,6 +116,9 @@ impl Error {
             (Some(file), None) => format!("{file}: {}", self.cause),
             (None, _) => self.cause.clone(),
         };
+        if let (Some(role), Some(_)) = (&self.role, &self.file) {
+            message = format!("{role} {message}");
+        }
         if let Some(excerpt) = &self.excerpt {
             message += &format!("\n{excerpt}");
         }

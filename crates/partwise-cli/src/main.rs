@@ -16,6 +16,7 @@ use partwise_query::{Query, job_of_steps};
 use crate::commands::{Cli, Command, Request};
 
 fn main() -> ExitCode {
+    partwise_launch::hide_caught_panics();
     // Hadoop's single-dash words are not clap's grammar.
     if std::env::args_os().nth(1).is_some_and(|word| word == "streaming") {
         return partwise_streaming::main(std::env::args_os().skip(2));

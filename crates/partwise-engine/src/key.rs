@@ -9,6 +9,9 @@ pub struct Keys {
     /// Write a key here, then call [`Self::end`].
     pub bytes: Vec<u8>,
     ends: Vec<usize>,
+    /// Set if each key has 16 bytes to itself, padded with zeros, the last of which is its length. That is how a
+    /// table stores a short key, so it can take them as they are. No key can be added until they are cleared.
+    is_packed: bool,
 }
 
 impl Keys {
@@ -29,8 +32,9 @@ impl Keys {
     /// Keeps the first `len` keys, and drops any that is half written.
     #[inline]
     pub fn truncate(&mut self, len: usize) {
+        self.is_packed &= len > 0;
         self.ends.truncate(len);
-        self.bytes.truncate(self.ends.last().copied().unwrap_or(0));
+        self.bytes.truncate(if self.is_packed { 16 * self.ends.len() } else { self.ends.last().copied().unwrap_or(0) });
     }
 
     pub fn clear(&mut self) {
@@ -39,16 +43,26 @@ impl Keys {
 
     #[inline]
     pub fn get(&self, index: usize) -> &[u8] {
-        &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
+        let start = if self.is_packed || index == 0 { 16 * index } else { self.ends[index - 1] };
+        &self.bytes[start..self.ends[index]]
     }
 
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         let mut start = 0;
-        self.ends.iter().map(move |&end| &self.bytes[std::mem::replace(&mut start, end)..end])
+        self.ends.iter().map(move |&end| {
+            let key = &self.bytes[start..end];
+            start = if self.is_packed { start + 16 } else { end };
+            key
+        })
     }
 
-    /// Each key, with the [`window`] at its start.
+    #[inline]
+    pub(crate) fn packed(&self) -> Option<&[[u8; 16]]> {
+        self.is_packed.then(|| self.bytes.as_chunks().0)
+    }
+
+    /// Each key, with the [`window`] at its start, for keys that are not packed.
     #[inline(always)]
     pub(crate) fn windows(&self) -> impl Iterator<Item = (u128, &[u8])> {
         let (bytes, mut start) = (&self.bytes[..], 0);
@@ -68,6 +82,19 @@ impl Keys {
         bytes: &[u8],
         key: impl Fn(usize) -> (u32, [Range<usize>; N]),
     ) -> bool {
+        let one_text = |index| {
+            let (lead, texts) = key(index);
+            (lead, texts[0].clone())
+        };
+        self.is_packed = N == 1
+            && match lead_len {
+                0 => self.pack::<0>(count, bytes, one_text),
+                1 => self.pack::<1>(count, bytes, one_text),
+                _ => false,
+            };
+        if self.is_packed {
+            return true;
+        }
         self.bytes.resize(count * (4 + N * SHORT), 0);
         self.ends.resize(count, 0);
         let (out, mut at, mut escaped) = (&mut self.bytes[..], 0, 0);
@@ -98,6 +125,33 @@ impl Keys {
         }
         self.truncate(if escaped == 0 { count } else { 0 });
         self.len() == count
+    }
+
+    /// Makes packed keys of `LEAD` bytes and one text, unless a text is too long for that or needs an escape.
+    #[inline(always)]
+    fn pack<const LEAD: usize>(
+        &mut self,
+        count: usize,
+        bytes: &[u8],
+        key: impl Fn(usize) -> (u32, Range<usize>),
+    ) -> bool {
+        self.bytes.resize(16 * count, 0);
+        self.ends.resize(count, 0);
+        let mut escaped = 0;
+        for (index, (out, end)) in self.bytes.as_chunks_mut::<16>().0.iter_mut().zip(&mut self.ends).enumerate() {
+            let (lead, text) = key(index);
+            let len = text.end - text.start;
+            if len > 14 - LEAD {
+                return false;
+            }
+            let (piece, mask) = (window(bytes, text.start), LOW_BYTES[len]);
+            escaped |= marks_of_escaped(piece) & mask;
+            // The padding supplies the end mark.
+            let word = (piece & mask) << (8 * LEAD) | u128::from(lead) & LOW_BYTES[LEAD];
+            *out = (word | ((LEAD + len + 1) as u128) << 120).to_le_bytes();
+            *end = 16 * index + LEAD + len + 1;
+        }
+        escaped == 0
     }
 }
 
@@ -269,6 +323,29 @@ mod tests {
             prop_assert_eq!(fast.fill_with_short_texts(rows.len(), lead_len, &bytes, key), fits);
             plain.truncate(if fits { rows.len() } else { 0 });
             prop_assert_eq!((fast.bytes, fast.ends), (plain.bytes, plain.ends));
+        }
+
+        #[test]
+        fn packed_keys_are_the_same_keys(
+            bytes in prop::collection::vec(prop_oneof![1 => 0..2u8, 200 => 2..=255u8], 40),
+            rows in prop::collection::vec((any::<u32>(), 0..=40usize, 0..17usize), 0..4),
+            lead_len in 0..=1usize,
+        ) {
+            let key = |index: usize| (rows[index].0, std::array::from_fn::<_, 1, _>(|_| rows[index].1..(rows[index].1 + rows[index].2).min(40)));
+            let (mut fast, mut plain) = (Keys::default(), Keys::default());
+            for (lead, [text]) in (0..rows.len()).map(key) {
+                plain.bytes.extend(&lead.to_le_bytes()[..lead_len]);
+                put_text_plainly(&mut plain.bytes, &bytes[text]);
+                plain.end();
+            }
+            if fast.fill_with_short_texts(rows.len(), lead_len, &bytes, key) {
+                prop_assert!(fast.iter().eq(plain.iter()) && (0..rows.len()).all(|at| fast.get(at) == plain.get(at)));
+                // A table must not tell the two apart.
+                let (mut table, mut first, mut again) = (crate::Table::default(), Vec::new(), Vec::new());
+                table.number(&plain, &mut first);
+                table.number(&fast, &mut again);
+                prop_assert_eq!(first, again);
+            }
         }
 
         #[test]

@@ -26,6 +26,8 @@ pub struct Table {
 }
 
 const LONG: u128 = 0xFF << 120;
+/// So many keys, with their slots and states, stay in the L2 cache (`join` benchmark).
+const CACHED_KEYS: usize = 1 << 14;
 const FEWEST_SLOTS: usize = 256;
 
 impl Default for Table {
@@ -103,7 +105,7 @@ impl Table {
     }
 
     /// Fills `batch` and `numbers`, lists the keys whose numbers are not proven in `misses`, and counts those.
-    #[inline(never)]
+    #[inline(always)]
     fn look_up(
         &self,
         keys: &Keys,
@@ -112,13 +114,68 @@ impl Table {
         misses: &mut [u32],
         soon: &impl Fn(usize),
     ) -> usize {
-        let (count, mask, mut missed, mut packed) = (batch.len(), self.slots.len() - 1, 0, keys.windows());
+        let Some(words) = keys.packed() else {
+            let words = keys.windows().map(
+                #[inline(always)]
+                |(window, key)| self.pack(window, key),
+            );
+            return self.look_up_in_stages(words, batch, numbers, misses, soon);
+        };
+        if self.len() <= CACHED_KEYS {
+            return self.look_up_at_once(words, batch, numbers, misses);
+        }
+        let words = words.iter().map(|word| u128::from_le_bytes(*word));
+        self.look_up_in_stages(
+            words.map(|word| (word, self.hasher.hash_one(word) as u32)),
+            batch,
+            numbers,
+            misses,
+            soon,
+        )
+    }
+
+    /// For short keys in a table that the cache holds, where prefetching costs more than it saves. Of `batch`, it
+    /// fills only the places of misses.
+    #[inline(never)]
+    fn look_up_at_once(
+        &self,
+        words: &[[u8; 16]],
+        batch: &mut [(u128, u32)],
+        numbers: &mut [u32],
+        misses: &mut [u32],
+    ) -> usize {
+        let hash = |word: &[u8; 16]| self.hasher.hash_one(u128::from_le_bytes(*word)) as u32;
+        for (word, number) in words.iter().zip(&mut *numbers) {
+            *number = self.guess(hash(word));
+        }
+        let mut missed = 0;
+        for (at, (word, &number)) in words.iter().zip(&*numbers).enumerate() {
+            misses[missed] = at as u32;
+            missed += usize::from(self.words.get(number as usize) != Some(word));
+        }
+        for &at in &misses[..missed] {
+            let word = &words[at as usize];
+            batch[at as usize] = (u128::from_le_bytes(*word), hash(word));
+        }
+        missed
+    }
+
+    #[inline(never)]
+    fn look_up_in_stages(
+        &self,
+        mut words: impl Iterator<Item = (u128, u32)>,
+        batch: &mut [(u128, u32)],
+        numbers: &mut [u32],
+        misses: &mut [u32],
+        soon: &impl Fn(usize),
+    ) -> usize {
+        let (count, mask, mut missed) = (batch.len(), self.slots.len() - 1, 0);
         let numbers = &mut numbers[..count];
         for at in 0..count + 2 * AHEAD {
             if at < count
-                && let Some((window, key)) = packed.next()
+                && let Some(word) = words.next()
             {
-                batch[at] = self.pack(window, key);
+                batch[at] = word;
                 prefetch(&self.slots, batch[at].1 as usize & mask);
             }
             let at = at.wrapping_sub(AHEAD);

@@ -17,6 +17,7 @@ pub struct Index {
     /// Where each key's rows start in `bytes`, and where the last key's end.
     bounds: Vec<u32>,
     bytes: Vec<u8>,
+    has_unique_keys: bool,
     /// How many of a key's fields are text.
     texts: usize,
     /// A key's number by the hash of its loose form. It is made at the first miss.
@@ -86,7 +87,14 @@ impl IndexBuilder {
     pub fn finish(mut self, texts: usize) -> Index {
         if self.has_unique_keys() {
             self.ends.insert(0, 0);
-            return Index { keys: self.keys, bounds: self.ends, bytes: self.rows, texts, loose: OnceLock::new() };
+            return Index {
+                keys: self.keys,
+                bounds: self.ends,
+                bytes: self.rows,
+                has_unique_keys: true,
+                texts,
+                loose: OnceLock::new(),
+            };
         }
         let spans = || std::iter::once(&0).chain(&self.ends).zip(&self.ends).zip(&self.owners);
         // A counting sort. Each key's entry, one place late, moves from where its rows start to where they end.
@@ -104,7 +112,7 @@ impl IndexBuilder {
             *next += end - start;
         }
         bounds.pop();
-        Index { keys: self.keys, bounds, bytes, texts, loose: OnceLock::new() }
+        Index { keys: self.keys, bounds, bytes, has_unique_keys: false, texts, loose: OnceLock::new() }
     }
 }
 
@@ -126,6 +134,11 @@ impl Index {
             Some(&[start, end, ..]) => &self.bytes[start as usize..end as usize],
             _ => &[],
         }
+    }
+
+    /// If no key has several rows: all the rows, and where each key's starts, by its number.
+    pub fn unique_rows(&self) -> Option<(&[u8], &[u32])> {
+        self.has_unique_keys.then_some((&self.bytes, &self.bounds))
     }
 
     pub fn rows_of(&self, key: &[u8]) -> &[u8] {

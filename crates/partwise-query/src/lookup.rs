@@ -127,7 +127,7 @@ fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<LookupTable>
         }
     }
     if lengths.is_empty() {
-        return Err(Error::failed("it has no rows").in_file(path.display()));
+        return Err(Error::failed(format_args!("the lookup table {} has no rows", path.display())));
     }
     Ok(LookupTable { index: index.finish(1), lengths: lengths.into_iter().rev().collect() })
 }
@@ -138,5 +138,6 @@ fn explain(mut error: Error) -> Error {
     if error.remedies.iter().any(is_about_delimiter) {
         error.remedies = vec![Remedy::other("save it with tabs, or join it with --left-join")];
     }
-    if error.file.is_some() { error.within("in this lookup table") } else { error }
+    error.role = Some("the lookup table".into());
+    error
 }

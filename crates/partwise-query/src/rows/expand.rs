@@ -234,6 +234,9 @@ impl Probe<'_> {
     fn in_memory(&mut self, index: &Index, numbers: &mut Vec<u32>, run: &mut Run) -> Result {
         index.find(self.keys, numbers);
         let may_be_unmatched = run.walk.are_joined;
+        if let Some((bytes, starts)) = index.unique_rows().filter(|_| !may_be_unmatched) {
+            return self.one_to_one(index, bytes, starts, numbers, run);
+        }
         for (at, &number) in numbers.iter().enumerate() {
             if may_be_unmatched && self.is_from_later_table(at, run) {
                 run.add_nulls(at)?;
@@ -241,12 +244,47 @@ impl Probe<'_> {
             }
             let count = run.add_matches(at, index.rows(number), &self.level.gives)?;
             if count != 1 {
-                let is_wanted = count == 0 && run.walk.matchings[self.depth].near_miss.is_none();
-                let near = if is_wanted { index.near(self.keys.get(at), self.loose) } else { None };
+                let near = if count == 0 { self.near(index, at, run) } else { None };
                 self.settle(at, count, near, run)?;
             }
         }
         Ok(())
+    }
+
+    /// Where no tuple has several matches, the table's columns can be filled one at a time.
+    fn one_to_one(
+        &mut self,
+        index: &Index,
+        bytes: &[u8],
+        starts: &[u32],
+        numbers: &mut [u32],
+        run: &mut Run,
+    ) -> Result {
+        let (keeps_all, mut kept) = (self.join.kind != JoinKind::Inner, 0);
+        let mut parents = std::mem::take(&mut run.pending.parents);
+        parents.resize(numbers.len(), 0);
+        // Each number gives way to the offset of its row's first value.
+        for at in 0..numbers.len() {
+            let start = starts.get(numbers[at] as usize);
+            if start.is_none() {
+                let near = self.near(index, at, run);
+                self.count(at, 0, near, run);
+            }
+            (parents[kept], numbers[kept]) = (at as u16, start.map_or(u32::MAX, |start| start + 1));
+            kept += usize::from(keeps_all | start.is_some());
+        }
+        parents.truncate(kept);
+        run.pending.parents = parents;
+        for (column, &kind) in run.pending.columns.iter_mut().zip(&self.level.gives) {
+            encode::take_column(kind, bytes, &mut numbers[..kept], &mut run.walk.heap, column);
+        }
+        Ok(())
+    }
+
+    /// A key that the tuple nearly matches, unless one has been found already.
+    fn near<'i>(&mut self, index: &'i Index, at: usize, run: &Run) -> Option<&'i [u8]> {
+        let is_wanted = run.walk.matchings[self.depth].near_miss.is_none();
+        if is_wanted { index.near(self.keys.get(at), self.loose) } else { None }
     }
 
     fn in_records(&mut self, run: &mut Run) -> Result {
@@ -284,6 +322,11 @@ impl Probe<'_> {
 
     /// Counts a tuple that has several matches or none, and keeps one with none unless the join is inner.
     fn settle(&self, at: usize, matches: u64, near: Option<&[u8]>, run: &mut Run) -> Result {
+        self.count(at, matches, near, run);
+        if matches == 0 && self.join.kind != JoinKind::Inner { run.add_nulls(at) } else { Ok(()) }
+    }
+
+    fn count(&self, at: usize, matches: u64, near: Option<&[u8]>, run: &mut Run) {
         if !run.walk.is_trial {
             let Walk { matchings, heap, .. } = &mut *run.walk;
             let matching: &mut Matching = &mut matchings[self.depth];
@@ -294,7 +337,6 @@ impl Probe<'_> {
                 matching.miss(run.block.position(run.tuples.rows[at]), || self.describe(at, heap), near);
             }
         }
-        if matches == 0 && self.join.kind != JoinKind::Inner { run.add_nulls(at) } else { Ok(()) }
     }
 
     fn describe(&self, at: usize, heap: &Heap) -> String {

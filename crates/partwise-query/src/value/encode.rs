@@ -91,6 +91,35 @@ pub fn take(kind: Kind, bytes: &mut &[u8], heap: &mut Heap) -> Cell {
     }
 }
 
+/// Adds to `out` the value at each of `offsets` in `bytes`, and moves the offsets past them. One that lies outside
+/// `bytes` gives null. Short text is copied 16 bytes at a time, each to a place of its own, so no copy waits for another.
+#[inline(never)]
+pub fn take_column(kind: Kind, bytes: &[u8], offsets: &mut [u32], heap: &mut Heap, out: &mut Vec<Cell>) {
+    let (first, start) = (out.len(), heap.bytes.len());
+    out.resize(first + offsets.len(), Cell::NULL);
+    let out = &mut out[first..];
+    if kind == Kind::Text {
+        heap.bytes.resize(start + 16 * offsets.len(), 0);
+        let places = heap.bytes[start..].as_chunks_mut::<16>().0;
+        for (at, ((offset, cell), place)) in offsets.iter_mut().zip(&mut *out).zip(places).enumerate() {
+            if let Some([size @ 1..=17, text @ ..]) = bytes.get(*offset as usize..).and_then(<[u8]>::first_chunk::<17>)
+            {
+                *place = *text;
+                *cell = Cell::text(start + 16 * at..start + 16 * at + usize::from(size - 1));
+                *offset += u32::from(*size);
+            }
+        }
+    }
+    for (offset, cell) in offsets.iter_mut().zip(out) {
+        if *cell == Cell::NULL
+            && let Some(mut rest) = bytes.get(*offset as usize..)
+        {
+            *cell = take(kind, &mut rest, heap);
+            *offset = (bytes.len() - rest.len()) as u32;
+        }
+    }
+}
+
 fn take_wide(kind: Kind, bytes: &mut &[u8], heap: &mut Heap) -> Cell {
     let [first] = take_array(bytes);
     match kind {
@@ -172,5 +201,21 @@ mod tests {
             }
             prop_assert!(rest.is_empty());
         }
+    }
+
+    #[test]
+    fn a_column_is_taken_as_its_values_are() {
+        let texts: Vec<_> =
+            (0..200).map(|len| (len % 7 > 0).then(|| "é".repeat(len % 11) + &"x".repeat(len / 3))).collect();
+        let (mut heap, mut bytes, mut offsets) = (Heap::default(), Vec::new(), Vec::new());
+        for text in &texts {
+            offsets.push(bytes.len() as u32);
+            let cell = text.as_ref().map_or(Cell::NULL, |text| heap.put_text(text.as_bytes()));
+            put(Kind::Text, cell, &heap, &mut bytes);
+        }
+        let (ends, mut cells) = ([&offsets[1..], &[bytes.len() as u32]].concat(), Vec::new());
+        take_column(Kind::Text, &bytes, &mut offsets, &mut heap, &mut cells);
+        let taken: Vec<_> = cells.iter().map(|&cell| cell.is_value().then(|| heap.str(cell).to_owned())).collect();
+        assert_eq!((taken, offsets), (texts, ends));
     }
 }
