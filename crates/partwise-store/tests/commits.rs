@@ -211,10 +211,16 @@ const CHANGES: [(Parts, Replace, Parts, Parts); 6] = [
     (OLD, Replace::Overwrite, NEW_FILE, NEW_FILE),
 ];
 
-fn stage(output: &Location, replace: Replace, parts: Parts) -> Result<(Output, Vec<Staged>)> {
+fn target(output: &Location, replace: Replace, parts: Parts) -> Target {
     let names = (parts.len() != 1).then(|| Template::new("{part}").unwrap());
-    let target =
-        Target { location: output.clone(), names, replace, sync: false, job: JobEntry::new("test"), convert: None };
+    Target { location: output.clone(), names, replace, sync: false, job: JobEntry::new("test"), convert: None }
+}
+
+fn stage(output: &Location, replace: Replace, parts: Parts) -> Result<(Output, Vec<Staged>)> {
+    stage_for(target(output, replace, parts), parts)
+}
+
+fn stage_for(target: Target, parts: Parts) -> Result<(Output, Vec<Staged>)> {
     target.check(&[])?;
     let output = Output::begin(target)?;
     let files = PartFiles::new(output.sink("part"), Encoder::default(), 1 << 20);
@@ -435,5 +441,33 @@ fn a_local_run_whose_staged_files_were_touched_does_not_commit() {
         harm(staged.0.folder()).unwrap();
         assert!(commit(staged, &Watch::default()).unwrap_err().cause.contains("run the job again"));
         assert_eq!(read(&output), whole(OLD));
+    }
+}
+
+#[test]
+fn only_a_whole_output_that_holds_no_input_is_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let output = Location::local(folder.path().join("out"));
+    run(&output, Replace::Never, OLD).unwrap();
+    let refusal = |replace, inputs: &[Location]| target(&output, replace, NEW).check(inputs).unwrap_err().to_string();
+    assert!(refusal(Replace::Overwrite, &[output.join("a")]).contains("destroy the input"));
+    assert!(refusal(Replace::Never, &[output.join("a")]).contains("already exists"));
+
+    // Only a remote commit can leave a folder with a manifest and no `_SUCCESS`.
+    output.join("_SUCCESS").remove().unwrap();
+    assert!(refusal(Replace::Overwrite, &[]).contains("left alone"));
+    run(&stand_in(&folder, true).with_path(&output.path), Replace::Overwrite, NEW).unwrap();
+}
+
+#[test]
+fn an_update_with_other_options_warns_only_if_it_keeps_a_part() {
+    for (parts, warnings) in [(OLD, 0), (NEW, 1)] {
+        let folder = tempfile::tempdir().unwrap();
+        let (output, watch) = (Location::local(folder.path().join("out")), Watch::default());
+        run(&output, Replace::Never, OLD).unwrap();
+        let mut update = target(&output, Replace::Update, parts);
+        update.job.meaning.tz = Some("UTC".into());
+        commit(stage_for(update, parts).unwrap(), &watch).unwrap();
+        assert_eq!(watch.take_notes().iter().filter(|note| note.contains("--tz")).count(), warnings);
     }
 }
