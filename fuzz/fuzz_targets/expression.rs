@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         _ => (args.by, args.agg) = (vec![text.into()], vec!["count(*)".into()]),
     }
     let input = Files::of(vec![Source::new("input", Origin::Memory(ROWS.as_bytes().into()))]);
-    if let Ok(job) = Query::Group(args).job(input) {
+    if let Ok(job) = Query::Group(args).job_on(input) {
         // A dry run needs no file for its bad rows, so it gets past them.
         let dry_run = choice & 16 != 0;
         let max_bad = dry_run.then_some(MaxBad::Rows(9));

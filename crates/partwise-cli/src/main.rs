@@ -9,7 +9,6 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 use partwise_base::{Error, ErrorKind, Result};
-use partwise_engine::Files;
 use partwise_launch::{exit_code, launch, report_early_failure, report_named_in};
 use partwise_query::{Query, job_of_steps};
 
@@ -54,7 +53,7 @@ fn run(Request { mut steps, input, bad, run }: Request) -> Result {
     }
     let job = match input {
         Some(input) => job_of_steps(input, &steps)?,
-        None => last.job(Files::new(last.common().input.clone()))?,
+        None => last.job()?,
     };
     if matches!(last, Query::Split(_)) && last.common().is_routed() && last.common().output.is_none() && !run.dry_run {
         return Err(Error::usage("split writes a folder of parts; name it with -o"));

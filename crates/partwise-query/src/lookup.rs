@@ -104,7 +104,7 @@ fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<LookupTable>
             if let Delimiter::Byte(delimiter) = block.layout.delimiter() {
                 problem += &format!(", which is split at {}", quoted(&[delimiter]));
             }
-            return Err(refuse(bad.row, problem).showing_row(&block.text(bad.row)));
+            return Err(refuse(bad.row, problem).showing_row(block.text(bad.row)));
         }
         let field = |row, slot| &block.bytes[block.field(row, slot).unwrap_or_default()];
         keys.clear();

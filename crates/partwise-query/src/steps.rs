@@ -47,7 +47,12 @@ impl Query {
     }
 
     /// The job of this command alone.
-    pub fn job(&self, input: Files) -> Result<Job<'static>> {
+    pub fn job(&self) -> Result<Job<'static>> {
+        self.job_on(Files::new(self.common().input.clone()))
+    }
+
+    /// The same, on other input than it names.
+    pub fn job_on(&self, input: Files) -> Result<Job<'static>> {
         check_tables(self.common(), [self].into_iter())?;
         let (mut assembly, source) = (Assembly::new(), RowSource::Files(input.into()));
         self.add(&StepPlace { source, earlier: &[], is_last: true }, &mut assembly)?;

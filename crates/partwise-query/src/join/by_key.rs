@@ -216,7 +216,7 @@ impl InputMapper<'_> {
             let head = Head { unmatched_at: None, file: "", line: block.line(row), text: b"" };
             if is_file {
                 let text = block.text(row);
-                let text = if rows.options.copied { &block.bytes[row.span()] } else { &text[..] };
+                let text = if rows.options.copied { &block.bytes[row.span()] } else { text };
                 Head { file, text, ..head }.put(&mut record);
                 for column in &columns {
                     encode::put_text(column[at], &block.bytes, &mut record);
