@@ -173,8 +173,9 @@ def clickhouse_job(workload: str, out: str, source: str, table: str = "") -> Job
         "convert": f"INSERT INTO FUNCTION file('{out}/{{_partition_id}}.parquet', Parquet) PARTITION BY toMonth(start) "
         f"SELECT * FROM {typed} SETTINGS output_format_parquet_compression_method = 'snappy'",
     }[workload]
-    chdb.query("SELECT 1")
-    return lambda: chdb.query(query)
+    run: Any = chdb.query
+    run("SELECT 1")
+    return lambda: run(query)
 
 
 if __name__ == "__main__":
