@@ -8,7 +8,7 @@ use partwise_base::Error;
 
 use super::advice;
 use super::dialect::{Delimiter, Dialect, ends_line};
-use super::lines::{count_lines, line_len};
+use super::lines::{count_lines, line_len, without_line_end};
 use super::split::{Fields, Flaw};
 use crate::input::{Block, Row};
 
@@ -20,7 +20,10 @@ const ESCAPES_AND_PADDING: u8 = 2;
 /// Fills in the rows of `text`, which is a range of the block that ends with a line end. A comment is still a row.
 /// Returns the line of a quote that is not closed; the rows stop before it.
 pub fn scan(block: &mut Block, text: Range<usize>, dialect: &Dialect, level: Level) -> Option<u32> {
-    if matches!(dialect.delimiter, Delimiter::Blanks | Delimiter::Text(_)) {
+    if dialect.delimiter == Delimiter::Blanks && !block.quoted && !dialect.trim && dialect.escape.is_none() {
+        scan_words(block, text);
+        return None;
+    } else if matches!(dialect.delimiter, Delimiter::Blanks | Delimiter::Text(_)) {
         return scan_plainly(block, text, dialect);
     }
     let has_escapes = dialect.escape.is_some_and(|escape| memchr::memchr(escape, &block.bytes[text.clone()]).is_some());
@@ -44,6 +47,37 @@ pub fn scan(block: &mut Block, text: Range<usize>, dialect: &Dialect, level: Lev
         block.bytes[start..start + line.len()].copy_from_slice(&line);
     }
     scan_plainly(block, text, dialect)
+}
+
+/// For runs of blanks, where there is no other syntax. It copies each row once, with one blank after each word.
+fn scan_words(block: &mut Block, text: Range<usize>) {
+    let Block { bytes, starts, rows, .. } = block;
+    starts.clear();
+    rows.clear();
+    // The copy is no longer than the text, but for a line end that the last row may lack.
+    let copy_start = bytes.len();
+    bytes.resize(copy_start + text.len() + 1, b' ');
+    let (original, copy) = bytes.split_at_mut(copy_start);
+    let (mut start, mut copied) = (text.start, 0);
+    while start < text.end {
+        let end = start + line_len(&original[start..text.end]);
+        let first = starts.len();
+        let words = without_line_end(&original[start..end]).split(|&byte| byte == b' ' || byte == b'\t');
+        for word in words.filter(|word| !word.is_empty()) {
+            starts.push((copy_start + copied) as u32);
+            copy[copied..copied + word.len()].copy_from_slice(word);
+            copied += word.len() + 1;
+        }
+        if starts.len() == first {
+            starts.push((copy_start + copied) as u32);
+            copied += 1;
+        }
+        let (line, width) = (rows.len() as u32, (starts.len() - first) as u32);
+        rows.push(Row { start: start as u32, end: end as u32, line, first: first as u32, width });
+        starts.push((copy_start + copied) as u32);
+        start = end;
+    }
+    bytes.truncate(copy_start + copied);
 }
 
 /// Blanks out the quotes and escapes in lines that start like comments, and returns each such line as it was. One that
@@ -344,6 +378,12 @@ mod tests {
                 let rows: Vec<_> = rows.into_iter().filter(|row| !is_empty_line(&row.1)).map(|row| row.2).collect();
                 prop_assert_eq!(rows, csv_core_rows(text.as_bytes()));
             }
+        }
+
+        #[test]
+        fn words_are_split_as_the_twin_splits_them(text in "[ab中 \t\r\n]{0,40}\n") {
+            let dialect = Dialect { delimiter: Delimiter::Blanks, ..CSV };
+            prop_assert_eq!(rows_of(&text, &dialect, Some(Level::new())), rows_of(&text, &dialect, None));
         }
 
         #[test]
