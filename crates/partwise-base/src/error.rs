@@ -28,6 +28,8 @@ pub struct Details {
     /// Lines that show the place: the row at fault, or an expression with a caret.
     pub excerpt: Option<String>,
     pub remedies: Vec<Remedy>,
+    /// The exception that the job's own code raised, in a form that only its front end reads.
+    pub exception: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,8 +50,18 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        let (file, role, line, column, excerpt, remedies) = Default::default();
-        Self(Box::new(Details { kind, file, role, line, column, cause: cause.to_string(), excerpt, remedies }))
+        let (file, role, line, column, excerpt, remedies, exception) = Default::default();
+        Self(Box::new(Details {
+            kind,
+            file,
+            role,
+            line,
+            column,
+            cause: cause.to_string(),
+            excerpt,
+            remedies,
+            exception,
+        }))
     }
 
     pub fn usage(cause: impl fmt::Display) -> Self {

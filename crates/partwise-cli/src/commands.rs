@@ -6,6 +6,8 @@ use clap::{Args, Parser, Subcommand};
 use partwise_launch::{BadRowArgs, RunArgs};
 use partwise_query::{GroupArgs, JobStep, MapArgs, PeekArgs, Query, SortArgs, SplitArgs};
 
+use crate::Request;
+
 /// Examples come first, since most people copy one and change it.
 const LAYOUT: &str = "{about-with-newline}\n{before-help}{usage-heading} {usage}\n\n{all-args}{after-help}";
 
@@ -68,15 +70,6 @@ pub struct JobFileArgs {
     select: Vec<String>,
     #[command(flatten)]
     flags: Launched<GroupArgs>,
-}
-
-/// A job, as a command line or a job file asks for it.
-pub struct Request {
-    pub steps: Vec<JobStep>,
-    /// The input of a job file that has steps. Otherwise there is one command, which has its own.
-    pub input: Option<Vec<PathBuf>>,
-    pub bad: BadRowArgs,
-    pub run: RunArgs,
 }
 
 impl Command {

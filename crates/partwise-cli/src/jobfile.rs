@@ -1,7 +1,6 @@
 //! Job files. Each command in one becomes a command line, so that its options mean and are checked exactly as flags are.
 
 use std::ffi::OsString;
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
@@ -11,7 +10,7 @@ use partwise_query::InputArgs;
 use partwise_store::Location;
 use toml::{Table, Value};
 
-use crate::commands::{Cli, Request};
+use crate::{Cli, Request, mistake};
 
 const COMMANDS: [&str; 4] = ["group", "map", "split", "sort"];
 const PATHS: [&str; 5] = ["input", "output", "rejects", "report", "temp-dir"];
@@ -294,9 +293,4 @@ fn reading_command() -> clap::Command {
 fn parse_reading<'s>(settings: impl Iterator<Item = &'s Setting<'s>>) -> Result<InputArgs> {
     let matches = reading_command().try_get_matches_from(words(settings)).map_err(mistake)?;
     InputArgs::from_arg_matches(&matches).map_err(mistake)
-}
-
-/// The first paragraph of what clap would print, since the rest is about typing flags.
-fn mistake(error: impl Display) -> Error {
-    Error::usage(error.to_string().trim_start_matches("error: ").split("\n\n").next().unwrap_or_default())
 }

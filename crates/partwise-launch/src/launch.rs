@@ -1,4 +1,4 @@
-//! Runs a job for a user at a command line.
+//! Runs a job on the back end that its options choose.
 
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -7,59 +7,75 @@ use std::sync::{Arc, Once};
 use std::time::Instant;
 
 use partwise_base::{Error, Result, Watch};
-use partwise_engine::{Destination, Job, Settings, Threads, drive};
+use partwise_engine::{Destination, Job, Report, Settings, Threads, drive};
 use partwise_store::Location;
-use partwise_yarn::{ClusterOptions, Container, run_on_yarn, run_task, task_folder};
+use partwise_yarn::{ClusterOptions, Container, FindProgram, run_on_yarn, run_task, task_folder};
 
 use crate::supervise::RowsOut;
 use crate::{BackEnd, BadRowArgs, RunArgs, exit_code, show_report, supervise, with_report_file};
 
 static HAS_LAUNCHED: AtomicBool = AtomicBool::new(false);
 
-/// Without an `output`, the rows go to stdout. This takes over the process's signals, so it belongs in `main`.
-/// In a cluster's task it does that task's work, and never returns.
-pub fn launch(job: &Job, output: Option<&Path>, run: &RunArgs, bad: &BadRowArgs) -> Result {
-    launch_rewording(job, output, run, bad, |error| error)
+/// A job, with all that its user said about running it.
+pub struct Launch<'a> {
+    pub job: &'a Job<'a>,
+    /// Without one, the rows go to stdout.
+    pub output: Option<&'a Path>,
+    pub run: &'a RunArgs,
+    pub bad: &'a BadRowArgs,
+    pub program: &'a FindProgram<'a>,
 }
 
-/// The same, for a program that lacks some of the command's options, and so must `reword` an error's remedies.
-pub fn launch_rewording(
-    job: &Job,
-    output: Option<&Path>,
-    run: &RunArgs,
-    bad: &BadRowArgs,
-    reword: fn(Error) -> Error,
-) -> Result {
-    hide_caught_panics();
-    let is_on_yarn = run.on == Some(BackEnd::Yarn);
-    if let Some(bundle) = task_folder().filter(|_| is_on_yarn) {
-        let result = run_task(job, &bundle, &|container| task_settings(&container, run, bad));
-        let status = i32::from(result.is_err());
-        exit_code(result);
-        std::process::exit(status);
+impl Launch<'_> {
+    /// Runs the job for a user at a command line. This takes over the process's signals, so it belongs in `main`.
+    ///
+    /// `reword` is for a program that lacks some of the command's options, which an error's remedies may name.
+    pub fn at_command_line(&self, reword: fn(Error) -> Error) -> Result {
+        let Self { output, run, bad, .. } = *self;
+        hide_caught_panics();
+        self.exit_after_task();
+        let (started, is_first) = (Instant::now(), !HAS_LAUNCHED.swap(true, Relaxed));
+        let outputs: Vec<_> = output.into_iter().chain(bad.rejects.as_deref()).collect();
+        let watch = Arc::<Watch>::default();
+        let work = || {
+            if self.is_on_yarn() && !is_first {
+                let problem = "only a program's first job can run --on yarn, since each task starts the program again";
+                return Err(Error::usage(problem));
+            }
+            self.drive(&Settings { watch: watch.clone(), ..run.settings(bad)? })
+        };
+        with_report_file(run.report.as_deref(), &outputs, &watch, || {
+            let report = supervise(&watch, run.quiet, work).map_err(reword)?;
+            show_report(&report, output.map(Path::to_string_lossy).as_deref(), started.elapsed(), run.quiet);
+            Ok(report)
+        })
     }
-    let (started, is_first) = (Instant::now(), !HAS_LAUNCHED.swap(true, Relaxed));
-    let outputs: Vec<_> = output.into_iter().chain(bad.rejects.as_deref()).collect();
-    let watch = Arc::<Watch>::default();
-    let work = || {
-        let settings = Settings { watch: watch.clone(), ..run.settings(bad)? };
-        let output = output.map(Location::parse).transpose()?;
-        if !is_on_yarn {
-            let destination = output.map_or_else(|| Destination::Stream(Box::new(RowsOut)), Destination::Path);
-            return drive(job, &Threads, destination, &settings);
+
+    /// If this process is a cluster's task, does that task's work and never returns.
+    pub fn exit_after_task(&self) {
+        if let Some(bundle) = task_folder().filter(|_| self.is_on_yarn()) {
+            let result = run_task(self.job, &bundle, &|container| task_settings(&container, self.run, self.bad));
+            let status = i32::from(result.is_err());
+            exit_code(result);
+            std::process::exit(status);
         }
-        if !is_first {
-            let problem = "only a program's first job can run --on yarn, since each task starts the program again";
-            return Err(Error::usage(problem));
+    }
+
+    /// Runs the job, and leaves signals, notes and progress to whoever holds the settings' watch.
+    pub fn drive(&self, settings: &Settings) -> Result<Report> {
+        let output = self.output.map(Location::parse).transpose()?;
+        if self.is_on_yarn() {
+            let options =
+                ClusterOptions { properties: &self.run.define, memory: self.run.memory, program: self.program };
+            return run_on_yarn(self.job, output, &mut RowsOut, &options, settings);
         }
-        let options = ClusterOptions { properties: &run.define, memory: run.memory };
-        run_on_yarn(job, output, &mut RowsOut, &options, &settings)
-    };
-    with_report_file(run.report.as_deref(), &outputs, &watch, || {
-        let report = supervise(&watch, run.quiet, work).map_err(reword)?;
-        show_report(&report, output.map(Path::to_string_lossy).as_deref(), started.elapsed(), run.quiet);
-        Ok(report)
-    })
+        let destination = output.map_or_else(|| Destination::Stream(Box::new(RowsOut)), Destination::Path);
+        drive(self.job, &Threads, destination, settings)
+    }
+
+    fn is_on_yarn(&self) -> bool {
+        self.run.on == Some(BackEnd::Yarn)
+    }
 }
 
 /// A damaged Parquet or xlsx file can make its library panic. That becomes an error which names the file, so the

@@ -8,11 +8,11 @@ mod report_file;
 mod summary;
 mod supervise;
 
-pub use launch::{hide_caught_panics, launch, launch_rewording};
+pub use launch::{Launch, hide_caught_panics};
 pub use machine::default_settings;
 pub use options::{BackEnd, BadRowArgs, RunArgs};
 pub use partwise_engine::parse_size;
-pub use partwise_yarn::{has_terminal, remember, side_file};
+pub use partwise_yarn::{FindProgram, Program, has_terminal, remember, side_file};
 pub use report_file::{report_early_failure, report_named_in, with_report_file};
 pub use summary::show_report;
 pub use supervise::{exit_code, supervise};

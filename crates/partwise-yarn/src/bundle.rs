@@ -1,5 +1,4 @@
-//! The files that travel to every task: this executable, a script that starts it as it was started here, the order and
-//! the job's side files.
+//! The files that travel to every task: the program, a script that starts it, the order and the job's side files.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -45,7 +44,27 @@ pub fn side_file(path: impl AsRef<Path>) -> PathBuf {
     copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())
 }
 
+/// What each task runs. It must build the same job as the process that ships it.
+pub struct Program {
+    pub file: PathBuf,
+    /// The words before the file's name in a task's command, if the file is no executable.
+    pub interpreter: Vec<OsString>,
+    pub arguments: Vec<OsString>,
+}
+
+/// It is called only for a job that goes to a cluster.
+pub type FindProgram<'a> = dyn Fn() -> Result<Program> + 'a;
+
+impl Program {
+    /// This executable, started as it was here.
+    pub fn this_process() -> Result<Self> {
+        let file = std::env::current_exe().map_err(|cause| Error::io("find", "this program's file", cause))?;
+        Ok(Self { file, interpreter: Vec::new(), arguments: std::env::args_os().skip(1).collect() })
+    }
+}
+
 pub struct Bundle<'a> {
+    program: &'a FindProgram<'a>,
     side_files: &'a [PathBuf],
     folder: &'a Location,
     /// The files that all stages share, once they have been stored.
@@ -53,15 +72,15 @@ pub struct Bundle<'a> {
 }
 
 impl<'a> Bundle<'a> {
-    pub fn new(side_files: &'a [PathBuf], folder: &'a Location) -> Self {
-        Self { side_files, folder, shipped: RefCell::default() }
+    pub fn new(program: &'a FindProgram<'a>, side_files: &'a [PathBuf], folder: &'a Location) -> Self {
+        Self { program, side_files, folder, shipped: RefCell::default() }
     }
 
     /// Stores what a stage's tasks need, and returns those files.
     pub fn ship(&self, order: &StageOrder, stage: &StageFolder, watch: &Watch) -> Result<Vec<Location>> {
         let mut shipped = self.shipped.borrow_mut();
         if shipped.is_empty() {
-            *shipped = ship_program(self.side_files, self.folder, watch)?;
+            *shipped = ship_program(&(self.program)()?, self.side_files, self.folder, watch)?;
         }
         let mut files = shipped.clone();
         write_json(files.push_mut(stage.0.join(ORDER)), order)?;
@@ -69,9 +88,8 @@ impl<'a> Bundle<'a> {
     }
 }
 
-fn ship_program(side_files: &[PathBuf], folder: &Location, watch: &Watch) -> Result<Vec<Location>> {
-    let program = std::env::current_exe().map_err(|cause| Error::io("find", "this program's file", cause))?;
-    let mut copies = vec![(PROGRAM.into(), &program)];
+fn ship_program(program: &Program, side_files: &[PathBuf], folder: &Location, watch: &Watch) -> Result<Vec<Location>> {
+    let mut copies = vec![(PROGRAM.into(), &program.file)];
     copies.extend(side_files.iter().map(|path| (shipped_name(path), path)));
     copies.sort();
     copies.dedup();
@@ -79,7 +97,7 @@ fn ship_program(side_files: &[PathBuf], folder: &Location, watch: &Watch) -> Res
     watch.begin("shipping", None);
     let mut files = vec![folder.join(MEMORIES), folder.join(SCRIPT)];
     write_json(&files[0], &memories())?;
-    files[1].write_all(&script(std::env::args_os().skip(1)))?;
+    files[1].write_all(&script(program))?;
     for (name, path) in copies {
         let shown = path.to_string_lossy();
         // A pipe was used up when the job was built, and would now give an empty table.
@@ -94,13 +112,14 @@ fn ship_program(side_files: &[PathBuf], folder: &Location, watch: &Watch) -> Res
 
 /// Streaming would split the arguments at spaces and quotes, so they travel in here. A task gets no user name from
 /// YARN, and without Kerberos would otherwise write as the node manager.
-fn script(arguments: impl Iterator<Item = OsString>) -> Vec<u8> {
+fn script(program: &Program) -> Vec<u8> {
     let mut script = Vec::from(format!(
         "export {TASK_VARIABLE}=\"$PWD\" {TERMINAL_VARIABLE}={} HADOOP_USER_NAME=\"$mapreduce_job_user_name\"\n\
-         exec 3>&1 1>&2 ./{PROGRAM}",
+         exec 3>&1 1>&2",
         has_terminal()
     ));
-    for argument in arguments {
+    let file = OsString::from(format!("./{PROGRAM}"));
+    for argument in program.interpreter.iter().chain([&file]).chain(&program.arguments) {
         let pieces: Vec<_> = argument.as_encoded_bytes().split(|&byte| byte == b'\'').collect();
         script.extend([&b" '"[..], &pieces.join(&b"'\\''"[..]), b"'"].concat());
     }
@@ -131,7 +150,8 @@ mod tests {
         std::os::unix::fs::symlink("/bin/sh", folder.path().join(PROGRAM)).unwrap();
         let start: [&[u8]; 3] = [b"-c", b"printf '<%s>' \"$@\"; echo pairs >&3", b"name"];
         let all = start.iter().chain(&arguments).map(|argument| OsString::from_vec(argument.to_vec()));
-        std::fs::write(folder.path().join(SCRIPT), script(all)).unwrap();
+        let program = Program { file: PathBuf::new(), interpreter: Vec::new(), arguments: all.collect() };
+        std::fs::write(folder.path().join(SCRIPT), script(&program)).unwrap();
         let output = Command::new("sh").arg(SCRIPT).current_dir(&folder).output().unwrap();
         assert_eq!(output.stderr, arguments.map(|argument| [b"<", argument, b">"].concat()).concat());
         assert_eq!(output.stdout, b"pairs\n");

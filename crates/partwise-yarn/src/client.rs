@@ -14,7 +14,7 @@ use partwise_store::Location;
 use partwise_store::output::Staged;
 
 use crate::application::Mapred;
-use crate::bundle::Bundle;
+use crate::bundle::{Bundle, FindProgram};
 use crate::gather::gather;
 use crate::order::{Assignment, OutputOrder, SharedSource, SharedSupply, StageOrder, outline};
 use crate::properties::ClusterProperties;
@@ -28,6 +28,7 @@ pub struct ClusterOptions<'a> {
     pub properties: &'a [(String, String)],
     /// The memory of each task, if that is not left to its container.
     pub memory: Option<usize>,
+    pub program: &'a FindProgram<'a>,
 }
 
 /// Without an `output`, the rows go to `stdout`.
@@ -44,7 +45,7 @@ pub fn run_on_yarn(
         input.files.sources()?;
     }
     let work = Work::begin(properties.work_folder.as_deref())?;
-    let bundle = Bundle::new(&job.side_files, &work.folder);
+    let bundle = Bundle::new(options.program, &job.side_files, &work.folder);
     let run_tasks = |order: &StageOrder, folder: &StageFolder| {
         let files = bundle.ship(order, folder, &settings.watch)?;
         mapred.run(order, &files, folder, &settings.watch)

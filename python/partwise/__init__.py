@@ -1,0 +1,1 @@
+"""MapReduce with custom partitioners."""
