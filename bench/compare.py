@@ -20,6 +20,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+from tables import Table
 from workloads import HERE, REFERENCES, SHAPES, duckdb
 
 Command = Sequence[str | Path]
@@ -35,8 +36,8 @@ class Run:
         return f"{self.seconds:.2f} s, {self.mib} MiB"
 
 
-def measure(command: Callable[[Path], Command], skips_header: bool = False) -> Run:
-    """Runs a command that fills a folder. If it prints a number, that is its time."""
+def measure(command: Callable[[Path], Command], skips_header: bool = False, keeps: Path | None = None) -> Run:
+    """Runs a command that fills a folder, which `keeps` may give a place. If it prints a number, that is its time."""
     with tempfile.TemporaryDirectory() as folder:
         out, whole = Path(folder, "out"), hashlib.sha256()
         started = time.perf_counter()
@@ -57,11 +58,17 @@ def measure(command: Callable[[Path], Command], skips_header: bool = False) -> R
                     rows.readline()
                 while block := rows.read(1 << 20):
                     whole.update(block)
+        if keeps and not keeps.exists():
+            out.rename(keeps)
         return Run(seconds, usage.ru_maxrss // 1024, whole.hexdigest())
 
 
+def peer_command(name: str, workload: str, *sources: Path) -> Callable[[Path], Command]:
+    return lambda out: [sys.executable, "-B", HERE / "peers.py", name, workload, out, *sources]
+
+
 def peer(name: str, workload: str, *sources: Path) -> Run:
-    return measure(lambda out: [sys.executable, "-B", HERE / "peers.py", name, workload, out, *sources])
+    return measure(peer_command(name, workload, *sources))
 
 
 def gnu_sort(source: Path) -> Run:
@@ -110,9 +117,12 @@ class Bench:
             results.append(Run(seconds, max(run.mib for run in runs), runs[-1].digest))
         return results
 
-    def partwise(self, job: Command, source: Path, skips_header: bool = False, syncs: bool = False) -> Run:
+    def command(self, job: Command, source: Path, syncs: bool = False) -> Callable[[Path], Command]:
         syncing = [] if syncs else ["--no-sync"]
-        return measure(lambda out: [self.binary, *job, source, "-o", out, "--quiet", *syncing], skips_header)
+        return lambda out: [self.binary, *job, source, "-o", out, "--quiet", *syncing]
+
+    def partwise(self, job: Command, source: Path, skips_header: bool = False, syncs: bool = False) -> Run:
+        return measure(self.command(job, source, syncs), skips_header)
 
     def reference(self, name: str, *options: str, syncs: bool = False, scale: tuple[int, int] = (1, 1)) -> Run:
         workload = REFERENCES[name]
@@ -147,6 +157,24 @@ class Bench:
             )
             same_output(name, ours.digest, theirs.digest)
             row(f"`{name}`", ours, theirs, f"{theirs.seconds / ours.seconds:.1f}x")
+
+    def tables(self, seeds: range) -> None:
+        heading("Seed", "Job", "partwise", "DuckDB", "Polars", "Lead")
+        leads = []
+        for table in map(Table.draw, seeds):
+            with tempfile.TemporaryDirectory() as folder:
+                source, kept = Path(folder, "table.csv"), [Path(folder, name) for name in ("ours", "theirs")]
+                table.write(source)
+                ours, *theirs = self.in_turn(
+                    partial(measure, self.command(table.job(), source), keeps=kept[0]),
+                    partial(measure, peer_command("duckdb", table.sql(source), source), keeps=kept[1]),
+                    partial(peer, "polars", str(table.seed), source),
+                )
+                if duckdb(table.differences(kept[0] / "part-*", kept[1] / "rows.csv")).strip() != b"[(0,)]":
+                    sys.exit(f"table {table.seed}: wrong output")
+            leads.append(min(run.seconds for run in theirs) / ours.seconds)
+            row(table.seed, table, ours, *theirs, f"{leads[-1]:.1f}x")
+        print(f"\nThe median lead is {statistics.median(leads):.1f}x, and the least {min(leads):.1f}x.")
 
     def settings(self, names: list[str]) -> None:
         heading("Workload", "Default", "One thread", "Gain from all threads", "With syncing", "`--memory 64M`")
@@ -212,21 +240,25 @@ class Bench:
 
 
 def main() -> None:
-    suites = ["peers", "shapes", "settings", "others", "serial", "scale"]
+    suites = ["peers", "shapes", "settings", "others", "serial", "scale", "tables"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("chosen", nargs="*", help=f"any of {', '.join([*suites, *REFERENCES, *SHAPES])}")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=0, help="the first of the seeds that `tables` draws from")
+    parser.add_argument("--count", type=int, default=50, help="how many tables it draws")
     args = parser.parse_intermixed_args()
     if unknown := set(args.chosen) - {*suites, *REFERENCES, *SHAPES}:
         parser.error(f"there is no suite or workload named {unknown.pop()}")
     bench = Bench(args.binary.resolve(), args.rounds)
     references, shapes = ([name for name in names if name in args.chosen] for names in (REFERENCES, SHAPES))
     chosen = [suite for suite in suites if suite in args.chosen]
-    chosen = chosen or ["peers"] * bool(references) + ["shapes"] * bool(shapes) or suites[:-2]
+    chosen = chosen or ["peers"] * bool(references) + ["shapes"] * bool(shapes) or suites[:-3]
     for suite in chosen:
         if suite == "others":
             bench.others()
+        elif suite == "tables":
+            bench.tables(range(args.seed, args.seed + args.count))
         elif suite == "shapes":
             bench.shapes(shapes or list(SHAPES))
         else:

@@ -1,7 +1,7 @@
 """One benchmark workload on one peer: peers.py PEER WORKLOAD OUTPUT_DIR INPUT [JOINED_TABLE].
 
 Prints the seconds that the query took, without interpreter start-up and imports.
-Its rows match partwise's; file names differ. Any other WORKLOAD is SQL for DuckDB.
+Its rows match partwise's; file names differ. Any other WORKLOAD is SQL for DuckDB, or the seed of a table for Polars.
 """
 
 import os
@@ -9,6 +9,8 @@ import sys
 import time
 from collections.abc import Callable
 from typing import Any
+
+from tables import Table, sql_type
 
 Job = Callable[[], object]
 
@@ -117,6 +119,19 @@ def polars_job(workload: str, out: str, source: str, table: str = "") -> Job:
     def by(key: Any) -> Any:
         return pl.PartitionBy(out, key={"p": key}, include_key=False)
 
+    def drawn(table: Table) -> None:
+        types = {"BIGINT": pl.Int64, "DOUBLE": pl.Float64, "VARCHAR": pl.String}
+        schema = {column.name: types[sql_type(column)] for column in table.columns}
+        methods = {"avg": "mean", "stddev": "std", "distinct": "n_unique"}
+        calls = [
+            getattr(pl.col(value.name), methods.get(name, name))().alias(f"a{at}")
+            for at, (name, value) in enumerate(table.aggregates)
+        ]
+        keys = [key.name for key in table.key_columns()]
+        write(pl.scan_csv(source, has_header=table.has_header, schema=schema).group_by(keys).agg(calls).sort(keys))
+
+    if workload.isdigit():
+        return lambda: drawn(Table.draw(int(workload)))
     jobs: dict[str, Job] = {
         "charging": lambda: charging(scan(sessions).with_columns(times)),
         "parquet": lambda: charging(pl.scan_parquet(source)),

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -30,6 +31,13 @@ def duckdb(query: str) -> bytes:
     return subprocess.run([sys.executable, "-c", program, query], stdout=subprocess.PIPE, check=True).stdout
 
 
+@cache
+def generator() -> Path:
+    CACHE.mkdir(exist_ok=True)
+    subprocess.run(["rustc", "--edition=2021", "-O", HERE / "gen.rs", "-o", CACHE / "generator"], check=True)
+    return CACHE / "generator"
+
+
 def input_file(name: str, scale: tuple[int, int] = (1, 1)) -> Path:
     """`scale` multiplies the rows and the keys."""
     path, partial = CACHE / (name if scale == (1, 1) else f"{scale[0]}x{scale[1]}-{name}"), CACHE / "partial"
@@ -43,9 +51,8 @@ def input_file(name: str, scale: tuple[int, int] = (1, 1)) -> Path:
         return partial.rename(path)
     kind, count, keys, seed, is_table = GENERATED[name]
     sizes = (count * scale[1], keys) if is_table else (count * scale[0], keys * scale[1])
-    subprocess.run(["rustc", "--edition=2021", "-O", HERE / "gen.rs", "-o", CACHE / "gen"], check=True)
     with open(partial, "wb") as out:
-        subprocess.run([CACHE / "gen", kind, *map(str, sizes), str(seed)], stdout=out, check=True)
+        subprocess.run([generator(), kind, *map(str, sizes), str(seed)], stdout=out, check=True)
     return partial.rename(path)
 
 
