@@ -287,7 +287,8 @@ pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
     out.truncate(len);
 }
 
-pub(crate) fn common_len(a: &[u8], b: &[u8]) -> usize {
+#[inline]
+pub fn common_len(a: &[u8], b: &[u8]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
