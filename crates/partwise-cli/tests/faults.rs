@@ -1,4 +1,5 @@
 //! Fails each storage operation of a job in turn. The old output or the new one must be whole at every step.
+//! On a disk that cannot exchange, there may be no `_SUCCESS` instead, until the next run puts the old output back.
 //!
 //! Spills are nameless files that pass through no store; `kills.rs` fills the disk under them.
 
@@ -7,15 +8,15 @@ mod folder;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, iter};
 
 use clap::Parser;
-use folder::{Snapshot, leftovers, snapshot, tree};
+use folder::{Snapshot, has_marker, is_of_run, leftovers, snapshot, tree};
 use partwise_engine::{Destination, MaxBad, Settings, Threads, drive};
 use partwise_format::input::{Origin, Source};
+use partwise_platform::disk::FileId;
 use partwise_query::{GroupArgs, Query, SortArgs, SplitArgs};
 use partwise_store::output::Replace;
 use partwise_store::{Disk, Entry, Local, Location, ReadAt, Store, Upload};
@@ -30,6 +31,18 @@ enum Fault {
     DeadDisk,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum DiskKind {
+    #[default]
+    Exchanging,
+    /// It moves folders, but cannot exchange them.
+    Network,
+    /// It refuses to exchange, and then to move the output.
+    Overlay,
+    /// The output is a mount point.
+    Mounted,
+}
+
 const CAUSE: &str = "the test broke the disk";
 
 /// The local disk, with a fault. It also watches what a reader, or a power cut, would find.
@@ -38,18 +51,19 @@ struct Faulty(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
+    disk: DiskKind,
     output: PathBuf,
     fault: Option<(Fault, usize)>,
     operations: Vec<&'static str>,
     /// Each state that the output has been in.
     seen: HashSet<Snapshot>,
     /// The inodes that have not changed since they were synced.
-    synced: HashSet<u64>,
+    synced: HashSet<Option<FileId>>,
     published_unsynced: Vec<PathBuf>,
 }
 
-fn inode(path: &Path) -> u64 {
-    fs::metadata(path).map_or(0, |found| found.ino())
+fn inode(path: &Path) -> Option<FileId> {
+    FileId::at(path).ok()
 }
 
 impl Faulty {
@@ -74,9 +88,19 @@ impl Faulty {
 
     fn note_move(&self, from: &Path, to: &Path) {
         let state = &mut *self.0.lock().unwrap();
-        if to == state.output {
+        if to.starts_with(&state.output) && !is_of_run(to) {
             state.published_unsynced.extend(tree(from).into_iter().filter(|path| !state.synced.contains(&inode(path))));
         }
+        // The old output must not go before the new one is safe.
+        let is_pending = from.file_name().unwrap().to_string_lossy().starts_with(".partwise-pending");
+        if is_pending && parent(from) == parent(to) && !state.synced.contains(&inode(parent(from))) {
+            state.published_unsynced.push(parent(from).into());
+        }
+    }
+
+    fn is_output_on(&self, disk: DiskKind, path: &Path) -> bool {
+        let state = self.0.lock().unwrap();
+        state.disk == disk && state.output == path
     }
 }
 
@@ -108,6 +132,9 @@ impl Store for Faulty {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if self.is_output_on(DiskKind::Overlay, from) {
+            return Err(io::ErrorKind::CrossesDevices.into());
+        }
         self.note_move(from, to);
         self.attempt("rename", &[parent(to)], || Local.rename(from, to))
     }
@@ -132,6 +159,9 @@ impl Disk for Faulty {
     }
 
     fn exchange(&self, a: &Path, b: &Path) -> io::Result<()> {
+        if !self.is_output_on(DiskKind::Exchanging, b) {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
         self.note_move(a, b);
         self.attempt("exchange", &[parent(b)], || Local.exchange(a, b))
     }
@@ -140,6 +170,10 @@ impl Disk for Faulty {
         self.attempt("sync", &[], || paths.iter().try_for_each(|path| fs::metadata(path).map(drop)))?;
         self.0.lock().unwrap().synced.extend(paths.iter().map(|path| inode(path)));
         Ok(())
+    }
+
+    fn is_mount_point(&self, path: &Path) -> bool {
+        self.is_output_on(DiskKind::Mounted, path) && path.is_dir()
     }
 }
 
@@ -183,6 +217,7 @@ struct Bench {
     folder: tempfile::TempDir,
     output: PathBuf,
     is_folder: bool,
+    disk: DiskKind,
 }
 
 impl Bench {
@@ -195,7 +230,8 @@ impl Bench {
         let folder = tempfile::tempdir().unwrap();
         let output = folder.path().canonicalize().unwrap().join("home/out");
         query.common_mut().input = vec![folder.path().join("in.csv")];
-        Self { query, folder, output, is_folder: line.contains("--route") || line.contains("--parts") }
+        let is_folder = line.contains("--route") || line.contains("--parts");
+        Self { query, folder, output, is_folder, disk: DiskKind::Exchanging }
     }
 
     /// Puts back the output that a run with `replace` starts from.
@@ -209,7 +245,8 @@ impl Bench {
 
     fn run(&self, rows: &str, replace: Replace, fault: Option<(Fault, usize)>) -> (Result<(), String>, State) {
         let synced = tree(&self.output).iter().filter(|path| path.is_file()).map(|file| inode(file)).collect();
-        let faulty = Faulty(Arc::new(State { output: self.output.clone(), fault, synced, ..State::default() }.into()));
+        let state = State { disk: self.disk, output: self.output.clone(), fault, synced, ..State::default() };
+        let faulty = Faulty(Arc::new(state.into()));
         let input = Location { store: Arc::new(faulty.clone()), path: self.folder.path().join("in.csv") };
         // A file has nowhere to keep bad rows.
         let rows = if self.is_folder { rows.into() } else { rows.replace(['x', 'y'], "0") };
@@ -228,27 +265,44 @@ impl Bench {
         (result, std::mem::take(&mut *faulty.0.lock().unwrap()))
     }
 
+    /// Lets each next run get a few operations further than the last before its disk dies, until the output is whole.
+    fn recover_in_steps(&self, old: &Snapshot, mut at: usize) {
+        while !has_marker(&snapshot(&self.output)) {
+            let (result, state) = self.run(NEW, Replace::Never, Some((Fault::DeadDisk, at)));
+            assert!(result.is_err() && state.seen.iter().all(|seen| seen == old || !has_marker(seen)), "{result:?}");
+            at += 5;
+            assert!(at < 100, "{result:?}");
+        }
+    }
+
     fn fail_each_operation(&self, replace: Replace) {
         self.reset(replace);
         let old = snapshot(&self.output);
         let (result, sound) = self.run(NEW, replace, None);
         let new = snapshot(&self.output);
         assert_eq!((result, &sound.published_unsynced), (Ok(()), &Vec::new()));
-        assert!(old != new && sound.synced.contains(&inode(parent(&self.output))));
+        let is_one_step = self.disk == DiskKind::Exchanging;
+        assert!(old != new && (!is_one_step || sound.synced.contains(&inode(parent(&self.output)))));
         assert!(["read", "write", "sync"].iter().all(|name| sound.operations.contains(name)));
 
+        // Until the new output is synced, all disks do the same.
+        let first = if is_one_step { 0 } else { sound.operations.iter().position(|name| *name == "sync").unwrap() };
         for fault in [Fault::Once, Fault::FullDisk, Fault::DeadDisk] {
-            for at in 0..sound.operations.len() {
+            for at in first..sound.operations.len() {
                 self.reset(replace);
                 let (result, state) = self.run(NEW, replace, Some((fault, at)));
                 let story = format!("{replace:?}, {fault:?} at {at} of {:?}: {result:?}", state.operations);
-                assert!(state.seen.iter().all(|seen| *seen == old || *seen == new), "{story}");
+                let may_be_seen = |seen: &Snapshot| *seen == old || *seen == new || !is_one_step && !has_marker(seen);
+                assert!(state.seen.iter().all(may_be_seen), "{story}");
+                if !is_one_step && fault != Fault::Once {
+                    self.recover_in_steps(&old, at % 5);
+                }
                 let is_new = result.as_ref().err().is_none_or(|error| error.contains("the new output is in place"));
                 assert_eq!(&snapshot(&self.output), if is_new { &new } else { &old }, "{story}");
                 assert!(result.is_ok() || result.is_err_and(|error| error.contains(CAUSE)), "{story}");
 
                 let could_remove = fault == Fault::FullDisk || fault == Fault::Once && state.operations.len() > at + 1;
-                assert!(!could_remove || leftovers(&self.output).is_empty(), "{story}");
+                assert!(!(could_remove && is_one_step) || leftovers(&self.output).is_empty(), "{story}");
                 self.run(NEW, if is_new { Replace::Overwrite } else { replace }, None).0.unwrap();
                 assert!(leftovers(&self.output).is_empty() && (is_new || snapshot(&self.output) == new), "{story}");
             }
@@ -273,6 +327,27 @@ fn a_group_in_numbered_parts() {
 #[test]
 fn a_split_into_subfolders() {
     survives_every_fault("split --route site --where kwh>0 --name site={part}/rows.csv -o out");
+}
+
+fn survives_every_fault_on(disk: DiskKind) {
+    let bench = Bench { disk, ..Bench::new("split --route site --where kwh>0 --name site={part}/rows.csv -o out") };
+    bench.fail_each_operation(Replace::Overwrite);
+    bench.fail_each_operation(Replace::Update);
+}
+
+#[test]
+fn a_split_on_a_network_disk() {
+    survives_every_fault_on(DiskKind::Network);
+}
+
+#[test]
+fn a_split_on_an_overlay() {
+    survives_every_fault_on(DiskKind::Overlay);
+}
+
+#[test]
+fn a_split_into_a_mount_point() {
+    survives_every_fault_on(DiskKind::Mounted);
 }
 
 #[test]

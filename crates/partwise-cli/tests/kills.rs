@@ -1,30 +1,34 @@
 //! The real binary is killed, interrupted, raced and starved. The old output or the new one must be whole.
+//! On a disk that cannot exchange, there may be no `_SUCCESS` instead, until the next run puts the old output back.
 
 mod folder;
 
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use folder::{Snapshot, leftovers, snapshot};
+use folder::{Snapshot, has_marker, leftovers, snapshot};
 
 const SPLIT: &str = "split --route $1 --name {part}/rows.csv";
 const GROUP: &str = "group --by $2 --agg sum($3) --route $1 --memory 1M";
+/// The values of `PARTWISE_TEST_DISK`. The first leaves the disk as it is.
+const DISKS: [&str; 4] = ["", "network", "overlay", "mounted"];
 
 /// A folder for inputs, with one inside it for the output alone.
 struct Bench {
     folder: tempfile::TempDir,
     output: PathBuf,
+    disk: &'static str,
 }
 
 impl Bench {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("home")).unwrap();
-        Self { output: folder.path().join("home/out"), folder }
+        Self { output: folder.path().join("home/out"), folder, disk: "" }
     }
 
     /// Writes an input of `count` rows, shared between these parts.
@@ -40,7 +44,7 @@ impl Bench {
         let mut command = Command::new("sh");
         command.args(["-c", &format!("{limits}\nexec \"$@\""), "sh", env!("CARGO_BIN_EXE_partwise")]);
         command.args(line.split(' ')).args(["--quiet", "-o", "home/out"]).current_dir(&self.folder);
-        command.stdin(Stdio::piped()).stderr(Stdio::piped());
+        command.env("PARTWISE_TEST_DISK", self.disk).stdin(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
@@ -65,6 +69,10 @@ impl Bench {
         child
     }
 
+    fn shows_commit(&self, hidden: &Path) -> bool {
+        hidden.join(if self.disk.is_empty() { "new" } else { "renames.json" }).exists()
+    }
+
     /// Stops runs at seeded moments, and gives `check` each one's status and whether its output is the new one.
     fn stop_at_random(&self, job: &str, replace: &str, stop: fn(&mut Child), check: impl Fn(Option<i32>, bool)) {
         self.input("old", 0..40, 100);
@@ -77,13 +85,19 @@ impl Bench {
             assert!(self.run(&reset) == old && leftovers(&self.output).is_empty());
             let mut child = self.start(&line);
             // Every other moment is counted from the start of the commit, which is brief and matters most.
-            let is_committing = || leftovers(&self.output).iter().any(|staging| staging.join("new").exists());
+            let is_committing = || leftovers(&self.output).iter().any(|hidden| self.shows_commit(hidden));
             while round % 2 == 1 && !is_committing() && child.try_wait().unwrap().is_none() {
                 std::thread::yield_now();
             }
+            let length = if round % 2 == 1 && !self.disk.is_empty() { length / 20 } else { length };
             sleep(length.mul_f64(random.f64().powi(1 + round % 2 * 3)));
             stop(&mut child);
-            let (status, found) = (child.wait().unwrap(), snapshot(&self.output));
+            let (status, mut found) = (child.wait().unwrap(), snapshot(&self.output));
+            if !has_marker(&found) && !self.disk.is_empty() && status.code().is_none() {
+                let refused = self.start(&format!("{job} new")).wait_with_output().unwrap();
+                found = snapshot(&self.output);
+                assert!(String::from_utf8_lossy(&refused.stderr).contains("already exists") && found == old);
+            }
             assert!(found == old || found == new, "round {round} left {:?}", found.keys());
             check(status.code(), found == new);
         }
@@ -110,9 +124,18 @@ fn a_kill_at_any_moment_leaves_one_whole_output() {
 }
 
 #[test]
+fn a_kill_on_a_disk_that_cannot_exchange_loses_no_output() {
+    for (disk, replace) in [("network", "--update"), ("overlay", "--overwrite"), ("mounted", "--update")] {
+        Bench { disk, ..Bench::new() }.stop_at_random(SPLIT, replace, kill, |status, is_new| {
+            assert!(status.is_none() || status == Some(0) && is_new);
+        });
+    }
+}
+
+#[test]
 fn an_interrupt_at_any_moment_leaves_nothing_behind_and_a_true_status() {
-    for (job, replace) in [(SPLIT, "--overwrite"), (GROUP, "--update")] {
-        let bench = Bench::new();
+    for (job, replace, disk) in [(SPLIT, "--overwrite", ""), (GROUP, "--update", ""), (SPLIT, "--update", "mounted")] {
+        let bench = Bench { disk, ..Bench::new() };
         bench.stop_at_random(job, replace, interrupt, |status, is_new| {
             // Before the program has started, the signal simply ends it.
             assert_eq!(status.unwrap_or(130), if is_new { 0 } else { 130 });
@@ -149,7 +172,13 @@ fn the_next_run_clears_what_a_killed_one_left_and_spares_a_live_one() {
 
 #[test]
 fn racing_runs_leave_one_whole_output_and_lose_no_update() {
-    let (bench, names) = (Bench::new(), ["a", "b", "c", "d"]);
+    for disk in DISKS {
+        race_on(Bench { disk, ..Bench::new() });
+    }
+}
+
+fn race_on(bench: Bench) {
+    let names = ["a", "b", "c", "d"];
     let mut alone = Vec::new();
     for (index, name) in names.iter().enumerate() {
         bench.input(name, index * 10..index * 10 + 10, 200);
@@ -157,14 +186,20 @@ fn racing_runs_leave_one_whole_output_and_lose_no_update() {
     }
     let race = |option: &str| {
         fs::remove_dir_all(&bench.output).unwrap();
+        if bench.disk == "mounted" {
+            fs::create_dir(&bench.output).unwrap();
+        }
         let children = names.map(|name| bench.start(&format!("{SPLIT} {name} {option}")));
         let succeeded = children.map(|mut child| child.wait().unwrap().success());
         assert!(leftovers(&bench.output).is_empty());
         (succeeded, snapshot(&bench.output))
     };
-    for _ in 0..8 {
-        let (succeeded, found) = race("--no-sync");
-        assert!(succeeded.contains(&true) && (0..4).all(|run| succeeded[run] == (found == alone[run])));
+    for _ in 0..if bench.disk.is_empty() { 8 } else { 4 } {
+        // A mount point always exists.
+        if bench.disk != "mounted" {
+            let (succeeded, found) = race("--no-sync");
+            assert!(succeeded.contains(&true) && (0..4).all(|run| succeeded[run] == (found == alone[run])));
+        }
         let (succeeded, found) = race("--overwrite");
         assert!(succeeded == [true; 4] && alone.contains(&found));
         let (succeeded, found) = race("--update");

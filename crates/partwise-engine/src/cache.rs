@@ -41,17 +41,5 @@ fn grow<T>(items: &mut Vec<T>, len: usize) {
         return items.reserve_exact(len - items.len());
     }
     items.reserve_exact(len.max((bytes.next_multiple_of(HUGE_PAGE) - HEADER) / size_of::<T>()) - items.len());
-    #[cfg(target_os = "linux")]
-    advise_huge_pages(items.as_mut_ptr().cast(), items.capacity() * size_of::<T>());
-}
-
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-fn advise_huge_pages(start: *mut std::ffi::c_void, len: usize) {
-    // Whole pages, or the mapping would be split and could no longer grow in place.
-    let before = start.addr() % rustix::param::page_size();
-    // SAFETY: this advice only sets a flag on mapped pages; it changes neither their contents nor their rights.
-    _ = unsafe {
-        rustix::mm::madvise(start.wrapping_byte_sub(before), before + len, rustix::mm::Advice::LinuxHugepage)
-    };
+    partwise_platform::process::advise_huge_pages(items);
 }

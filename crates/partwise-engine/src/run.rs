@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use partwise_base::Result;
+use partwise_platform::disk::FileExt;
 
 use crate::cache;
 use crate::key::{Keys, append};

@@ -3,12 +3,12 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use partwise_base::{Error, Remedy, Result, lock};
+use partwise_platform::disk::FileExt;
 
 pub struct Spill {
     folder: PathBuf,

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use partwise_base::{Error, ErrorKind, Result, Watch, lock};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use partwise_platform::process::{for_terminal, take_signals};
 
 /// Runs `work`, showing the notes and the progress of `watch`. This takes over the process's signals, so it belongs in
 /// `main`: the first Ctrl-C stops the job cleanly, and a second ends the process at once.
 pub fn supervise<T>(watch: &Watch, quiet: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    take_signals(watch).map_err(|cause| Error::io("handle", "signals", cause))?;
+    take_signals(&watch.interrupt).map_err(|cause| Error::io("handle", "signals", cause))?;
     let (running, ended) = channel::<()>();
     let result = std::thread::scope(|scope| {
         scope.spawn(move || {
@@ -26,7 +26,7 @@ pub fn supervise<T>(watch: &Watch, quiet: bool, work: impl FnOnce() -> Result<T>
                 // A write to a pipe that nobody empties never returns, so the job cannot stop by itself.
                 blocked_ticks = if watch.check().is_err() && IS_WRITING.load(Relaxed) { blocked_ticks + 1 } else { 0 };
                 if blocked_ticks == 10 {
-                    signal_hook::low_level::exit(130);
+                    partwise_platform::exit_interrupted();
                 }
             }
             if !quiet {
@@ -41,28 +41,6 @@ pub fn supervise<T>(watch: &Watch, quiet: bool, work: impl FnOnce() -> Result<T>
     }
     // Ctrl-C also kills whatever feeds the job, and the job may notice that first.
     result.map_err(|error| watch.check().err().unwrap_or(error))
-}
-
-fn take_signals(watch: &Watch) -> io::Result<()> {
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, 130, watch.interrupt.clone())?;
-        signal_hook::flag::register(signal, watch.interrupt.clone())?;
-    }
-    // A closing terminal sends this twice, so a second does not cut the clearing up short.
-    if !is_hangup_ignored() {
-        signal_hook::flag::register(SIGHUP, watch.interrupt.clone())?;
-    }
-    Ok(())
-}
-
-/// Whether the job was started by `nohup`, and so must outlive its terminal.
-#[allow(unsafe_code)]
-fn is_hangup_ignored() -> bool {
-    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
-    }
 }
 
 /// Prints the error, if the user needs to hear of it.
@@ -81,6 +59,7 @@ impl Write for RowsOut {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if io::stdout().is_terminal() {
             lock(&BAR).replace(ProgressBar::hidden()).inspect(ProgressBar::finish_and_clear);
+            return while_writing(|| io::stdout().write_all(&for_terminal(bytes))).map(|()| bytes.len());
         }
         while_writing(|| io::stdout().write(bytes))
     }

@@ -1,13 +1,12 @@
 //! Tells an address from a local path, and holds the table of stores.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use partwise_base::{Error, Remedy, Result, lock};
+use partwise_platform::path::{has_drive, of_file_address};
 
 use crate::{Local, Store};
 
@@ -37,7 +36,7 @@ pub fn parse(address: &Path) -> Result<(Arc<dyn Store>, PathBuf)> {
             Some(path) if path.starts_with(b"/") => path,
             _ => rest.strip_prefix(b"//").unwrap_or(rest),
         };
-        return Ok((Arc::new(Local), OsStr::from_bytes(path).into()));
+        return Ok((Arc::new(Local), of_file_address(path)));
     }
     let cannot_use = |error: Error| error.within(format_args!("cannot use {}", address.display()));
     let Some((schemes, connect)) = STORES.iter().find(|(schemes, _)| schemes.contains(&&*scheme)) else {
@@ -54,12 +53,12 @@ pub fn parse(address: &Path) -> Result<(Arc<dyn Store>, PathBuf)> {
 
 /// An address's scheme in lower case, and what follows its colon. A local path has none.
 fn split_scheme(address: &Path) -> Option<(String, &[u8])> {
-    let bytes = address.as_os_str().as_bytes();
+    let bytes = address.as_os_str().as_encoded_bytes();
     let len = bytes.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"+-._".contains(byte))?;
     let (scheme, rest) = (str::from_utf8(&bytes[..len]).ok()?.to_ascii_lowercase(), bytes[len..].strip_prefix(b":")?);
     let is_known = WELL_KNOWN.split(' ').any(|known| known == scheme);
     let is_address = rest.starts_with(b"//") && bytes[0].is_ascii_alphabetic() || rest.starts_with(b"/") && is_known;
-    is_address.then_some((scheme, rest))
+    (is_address && !has_drive(address)).then_some((scheme, rest))
 }
 
 fn unserved(scheme: &str) -> Error {

@@ -3,15 +3,19 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use rustix::fs::{CWD, RenameFlags};
+use partwise_platform::disk::{self, FileExt, patiently};
+use partwise_platform::path::{is_missing, literal};
 
 use super::{Disk, Entry, ReadAt, Store, Upload};
 
 pub struct Local;
+
+/// Lets tests of the whole program reach the commits for other disks: `network` has neither exchanges nor links, the
+/// folders of `overlay` cannot be moved, and every folder of `mounted` is a mount point.
+static TEST_DISK: LazyLock<String> = LazyLock::new(|| std::env::var("PARTWISE_TEST_DISK").unwrap_or_default());
 
 impl Store for Local {
     fn prefix(&self) -> &str {
@@ -19,20 +23,18 @@ impl Store for Local {
     }
 
     fn stat(&self, path: &Path) -> io::Result<Option<Entry>> {
-        match fs::metadata(path) {
+        match fs::metadata(literal(path)) {
             Ok(found) if found.is_dir() => Ok(Some(Entry::Folder)),
             Ok(found) if found.is_file() => Ok(Some(Entry::File { len: found.len() })),
             Ok(_) => Ok(Some(Entry::Other)),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                Ok(path.is_symlink().then_some(Entry::Other))
-            }
+            Err(error) if is_missing(&error) => Ok(path.is_symlink().then_some(Entry::Other)),
             Err(error) => Err(error),
         }
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Entry)>> {
         let mut names = Vec::new();
-        for found in fs::read_dir(Path::new(".").join(folder))? {
+        for found in fs::read_dir(Path::new(".").join(literal(folder)))? {
             let name = found?.file_name();
             names.extend(self.stat(&folder.join(&name))?.map(|entry| (name, entry)));
         }
@@ -40,19 +42,20 @@ impl Store for Local {
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn ReadAt>> {
-        Ok(Arc::new(File::open(path)?))
+        Ok(Arc::new(File::open(literal(path))?))
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn Upload>> {
-        Ok(Box::new(with_parents(path, || File::create(path))?))
+        Ok(Box::new(with_parents(path, || File::create(literal(path)))?))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        with_parents(to, || fs::rename(from, to))
+        with_parents(to, || patiently(|| fs::rename(from, to)))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        let path = &literal(path);
+        match patiently(|| if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             result => result,
         }
@@ -65,25 +68,44 @@ impl Store for Local {
 
 impl Disk for Local {
     fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        File::options().create(true).append(true).open(path)?.write_all(bytes)
+        patiently(|| File::options().create(true).append(true).open(path))?.write_all(bytes)
     }
 
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        with_parents(to, || fs::hard_link(from, to))
+        let link =
+            || if *TEST_DISK == "network" { Err(ErrorKind::Unsupported.into()) } else { fs::hard_link(from, to) };
+        with_parents(to, || match link() {
+            Err(error) if error.kind() != ErrorKind::NotFound && from.is_file() => copy(from, to),
+            linked => linked,
+        })
     }
 
     fn exchange(&self, a: &Path, b: &Path) -> io::Result<()> {
-        Ok(rustix::fs::renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE)?)
+        match TEST_DISK.as_str() {
+            "network" => Err(ErrorKind::Unsupported.into()),
+            "overlay" => Err(ErrorKind::CrossesDevices.into()),
+            _ => disk::exchange(a, b),
+        }
     }
 
     fn sync(&self, paths: &[&Path]) -> io::Result<()> {
-        // Each fsync waits for the journal; for thousands of parts, one sync of the file system is far quicker.
-        #[cfg(target_os = "linux")]
-        if paths.len() > 256 {
-            return Ok(rustix::fs::syncfs(File::open(paths[0])?)?);
-        }
-        paths.iter().try_for_each(|path| File::open(path)?.sync_all())
+        disk::sync(paths)
     }
+
+    fn is_mount_point(&self, path: &Path) -> bool {
+        disk::is_mount_point(path) || *TEST_DISK == "mounted" && path.is_dir()
+    }
+}
+
+/// Stands in for a link, so the copy is as old as the original, and as safe from a power cut.
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    let (mut original, mut copy) = (File::open(from)?, File::create_new(to)?);
+    io::copy(&mut original, &mut copy)?;
+    let old = original.metadata()?;
+    // Not every disk lets the time be set.
+    _ = old.modified().and_then(|time| copy.set_modified(time));
+    copy.sync_all()?;
+    disk::keep_mode(to, &old)
 }
 
 fn with_parents<T>(path: &Path, make: impl Fn() -> io::Result<T>) -> io::Result<T> {

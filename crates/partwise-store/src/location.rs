@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use partwise_base::{Error, Result};
+use partwise_platform::path::{literal, shown};
+use partwise_platform::process::{stdin_path, stdout_path};
 
 use super::{Entry, Local, ReadAt, Store, address};
 
@@ -30,16 +32,12 @@ impl Location {
 
     /// The file that stdin is redirected from, where the system tells.
     pub fn stdin_file() -> Option<Self> {
-        Self::file_behind("/dev/stdin")
+        stdin_path().map(Self::local)
     }
 
     /// The file that stdout is redirected to, where the system tells.
     pub fn stdout_file() -> Option<Self> {
-        Self::file_behind("/dev/stdout")
-    }
-
-    fn file_behind(link: &str) -> Option<Self> {
-        std::fs::canonicalize(link).ok().filter(|path| path.is_file()).map(Self::local)
+        stdout_path().map(Self::local)
     }
 
     pub fn is_local(&self) -> bool {
@@ -60,7 +58,7 @@ impl Location {
         if !self.is_local() {
             return Ok(self.with_path(self.path.components().collect::<PathBuf>()));
         }
-        let absolute = std::path::absolute(&self.path).map_err(self.cannot("find"))?;
+        let absolute = std::path::absolute(literal(&self.path)).map_err(self.cannot("find"))?;
         let existing = absolute.ancestors().find_map(|above| Some((above, above.canonicalize().ok()?)));
         let Some((above, mut real)) = existing else { return Ok(self.with_path(&absolute)) };
         for name in absolute.iter().skip(above.iter().count()) {
@@ -141,7 +139,7 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.store.prefix(), self.path.display())
+        write!(f, "{}{}", self.store.prefix(), shown(&self.path))
     }
 }
 

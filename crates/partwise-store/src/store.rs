@@ -41,12 +41,13 @@ pub trait Store: Send + Sync {
 pub trait Disk {
     /// Adds to a file, creating it at need, and holds no descriptor afterwards.
     fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
-    /// Gives a file a second name, creating the folders above it.
+    /// Gives a file a second name, or a copy where the disk has no links, creating the folders above it.
     fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
-    /// Swaps two files or folders in one step.
+    /// Swaps two files or folders in one step. The error is `Unsupported` if the disk cannot.
     fn exchange(&self, a: &Path, b: &Path) -> io::Result<()>;
     /// Makes these files and folders, all on one file system, survive a power cut.
     fn sync(&self, paths: &[&Path]) -> io::Result<()>;
+    fn is_mount_point(&self, path: &Path) -> bool;
 }
 
 /// What a commit needs of HDFS and S3.

@@ -1,17 +1,16 @@
 //! A running command. One thread serves all three of its pipes, so none can block another, whatever it buffers.
-//! It leads a process group of its own, which is killed when it is dropped: nothing that it started outlives it.
+//! It is killed when it is dropped, and nothing that it started outlives it.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use partwise_base::counters::Counters;
 use partwise_base::{Error, Result};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, kill_process_group, waitid};
+use partwise_platform::Exit;
+use partwise_platform::child::Piped;
 
 use crate::job::{MAY_STOP_READING, Rules};
 use crate::lines::{Cutter, LineEnd};
@@ -26,7 +25,7 @@ pub struct Process<'a> {
     pub input: Vec<u8>,
     /// Who it is, in a message.
     name: String,
-    child: Child,
+    child: Piped,
     stdout: Cutter<'static>,
     stderr: Cutter<'static>,
     said: Said,
@@ -46,22 +45,16 @@ const TICK: Duration = Duration::from_millis(50);
 
 impl<'a> Process<'a> {
     pub fn start(
-        command: &mut Command,
+        program: &Path,
+        prepare: &dyn Fn(&mut Command),
         name: String,
         rules: Rules,
         check: &'a (dyn Fn() -> Result + Sync),
     ) -> io::Result<Self> {
-        let child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
+        let child = Piped::start(program, prepare, PIPE_BYTES)?;
         let [stdout, stderr] =
             [BLOCK_BYTES, 16 << 10].map(|bytes| Cutter::new(LineEnd::Any, bytes, rules.max_row_bytes));
-        let process =
-            Self { input: Vec::new(), name, child, stdout, stderr, said: Said::default(), offered: 0, rules, check };
-        let pipes = process.pipes();
-        pipes.iter().flatten().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
-        #[cfg(target_os = "linux")]
-        pipes[..2].iter().flatten().for_each(|pipe| _ = rustix::pipe::fcntl_setpipe_size(pipe, PIPE_BYTES));
-        Ok(process)
+        Ok(Self { input: Vec::new(), name, child, stdout, stderr, said: Said::default(), offered: 0, rules, check })
     }
 
     pub fn name(&self) -> &str {
@@ -112,7 +105,7 @@ impl<'a> Process<'a> {
         self.child.stdin = None;
         let (mut heard, mut pause) = (Instant::now(), Duration::from_micros(50));
         loop {
-            let is_silent = self.pipes().iter().all(Option::is_none);
+            let is_silent = self.child.stdout.is_none() && self.child.stderr.is_none();
             let is_over =
                 if is_silent { self.has_succeeded()? } else { self.serve(&mut &[][..], &mut heard, listener)? };
             // What it left running may hold stderr open for ever, but may still have rows to print.
@@ -129,11 +122,10 @@ impl<'a> Process<'a> {
 
     /// Moves what can be moved through each pipe. Returns whether the command has ended and left nothing in them.
     fn serve(&mut self, bytes: &mut &[u8], heard: &mut Instant, listener: &mut Listener) -> Result<bool> {
-        let poll = || self.poll().map_err(|cause| Error::io("wait for", &self.name, cause));
-        let ready = poll()?;
+        let ready = self.poll()?;
         // It may have spoken between the poll and its exit, so look once more.
-        let has_exited = ready == [false; 3] && self.status()?.is_some();
-        let [can_write, has_output, has_said] = if has_exited { poll()? } else { ready };
+        let has_exited = ready == [false; 3] && self.exit()?.is_some();
+        let [can_write, has_output, has_said] = if has_exited { self.poll()? } else { ready };
         let name = &self.name;
         let is_passing = |cause: &io::Error| matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted);
         let cannot_read = |cause| if is_passing(&cause) { Ok(()) } else { Err(Error::io("read from", name, cause)) };
@@ -162,19 +154,8 @@ impl<'a> Process<'a> {
         Ok(is_over)
     }
 
-    fn pipes(&self) -> [Option<BorrowedFd<'_>>; 3] {
-        let Child { stdin, stdout, stderr, .. } = &self.child;
-        [stdin.as_ref().map(AsFd::as_fd), stdout.as_ref().map(AsFd::as_fd), stderr.as_ref().map(AsFd::as_fd)]
-    }
-
-    fn poll(&self) -> io::Result<[bool; 3]> {
-        let pipes = self.pipes();
-        let wishes = pipes.iter().zip([PollFlags::OUT, PollFlags::IN, PollFlags::IN]);
-        let mut open: Vec<_> = wishes.filter_map(|(pipe, wish)| Some(PollFd::new(pipe.as_ref()?, wish))).collect();
-        let tick = Timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
-        rustix::io::retry_on_intr(|| poll(&mut open, Some(&tick)))?;
-        let mut ready = open.iter().map(|pipe| !pipe.revents().is_empty());
-        Ok(pipes.map(|pipe| pipe.is_some() && ready.next() == Some(true)))
+    fn poll(&mut self) -> Result<[bool; 3]> {
+        self.child.poll(TICK).map_err(|cause| Error::io("wait for", &self.name, cause))
     }
 
     fn check_patience(&self, heard: Instant) -> Result {
@@ -188,33 +169,18 @@ impl<'a> Process<'a> {
         }
     }
 
-    /// It is not reaped, so its group's id cannot go to a stranger.
-    fn status(&self) -> Result<Option<WaitIdStatus>> {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        let status = waitid(WaitId::Pid(Pid::from_child(&self.child)), options);
-        status.map_err(|cause| Error::io("wait for", &self.name, cause.into()))
+    fn exit(&mut self) -> Result<Option<Exit>> {
+        self.child.exit().map_err(|cause| Error::io("wait for", &self.name, cause))
     }
 
     /// False while it runs, and an error if it failed.
-    fn has_succeeded(&self) -> Result<bool> {
-        let Some(status) = self.status()? else { return Ok(false) };
-        match (status.exit_status(), status.terminating_signal()) {
-            (Some(code @ 1..), _) if !self.rules.may_fail => {
-                Err(self.failure(format_args!("exited with status {code}")))
-            }
-            (_, Some(signal)) if !self.rules.may_fail => {
-                Err(self.failure(format_args!("was killed by signal {signal}")))
-            }
-            _ => Ok(true),
+    fn has_succeeded(&mut self) -> Result<bool> {
+        match self.exit()? {
+            None => Ok(false),
+            Some(Exit::Status(0)) => Ok(true),
+            Some(_) if self.rules.may_fail => Ok(true),
+            Some(Exit::Status(code)) => Err(self.failure(format_args!("exited with status {code}"))),
+            Some(Exit::Signal(signal)) => Err(self.failure(format_args!("was killed by signal {signal}"))),
         }
-    }
-}
-
-impl Drop for Process<'_> {
-    fn drop(&mut self) {
-        _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
-        // It may have left its group.
-        _ = self.child.kill();
-        _ = self.child.wait();
     }
 }

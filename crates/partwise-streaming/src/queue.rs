@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use partwise_engine::Pair;
+use partwise_platform::disk::FileExt;
 
 pub struct PairQueue<'a> {
     /// The oldest rows, of which `taken` bytes are gone. Those in the file follow, then those in `back`.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use partwise_base::{Error, Result};
 use partwise_engine::Settings;
 use partwise_format::input::{Source, is_hidden, list_with};
+use partwise_platform::path::{has_drive, of_file_address};
 use partwise_store::Location;
 use partwise_store::output::Replace;
 
@@ -55,7 +56,7 @@ impl Paths {
     fn address(&self, path: &str) -> Result<PathBuf> {
         let store = self.default_store.as_deref().filter(|store| *store != "local" && !store.starts_with("file:"));
         match store.map(|store| store.strip_suffix('/').filter(|bare| !bare.ends_with('/')).unwrap_or(store)) {
-            Some(store) if !path.contains(":/") => {
+            Some(store) if !path.contains(":/") && !has_drive(Path::new(path)) => {
                 let scheme = if store.contains("://") { "" } else { "hdfs://" };
                 let home = if path.starts_with('/') { String::new() } else { format!("/user/{}/", self.user) };
                 address(&format!("{scheme}{store}{home}{path}"))
@@ -68,7 +69,8 @@ impl Paths {
 /// Turns Hadoop's spelling of a path into one that [`Location::parse`] reads.
 pub fn address(path: &str) -> Result<PathBuf> {
     match path.split_once(":/") {
-        Some(("file", rest)) => Ok(format!("/{}", rest.trim_start_matches('/')).into()),
+        _ if has_drive(Path::new(path)) => Ok(path.into()),
+        Some(("file", rest)) => Ok(of_file_address(format!("/{}", rest.trim_start_matches('/')).as_bytes())),
         Some(("hdfs", rest)) if !rest.starts_with('/') => Ok(format!("hdfs:///{rest}").into()),
         Some((scheme, rest)) if rest.starts_with('/') && !["hdfs", "s3", "s3a"].contains(&scheme) => {
             Err(Error::usage(format_args!("cannot use {path}: the stores are local files, hdfs:// and s3://")))

@@ -4,12 +4,15 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use partwise_base::counters::Counters;
 use partwise_base::{Error, Result, Watch, lock};
 use partwise_engine::Settings;
+use partwise_platform::child::{TEMP_VARIABLES, UTF8_VARIABLES};
+use partwise_platform::path::{has_drive, shown};
 use partwise_store::Location;
 
 use crate::job::{Rules, StreamJob, TaskCommand};
@@ -149,32 +152,24 @@ impl<'a> Tasks<'a> {
 impl<'a> Task<'a> {
     pub fn start(&self, command: &TaskCommand, rules: &Rules) -> Result<Process<'a>> {
         let (tasks, name) = (self.tasks, format!("the {} `{}` on {}", command.role, command.text, self.name));
-        let program = &tasks.programs[command.role];
-        let start = |program: &Path, script: Option<&Path>| {
-            let mut child = std::process::Command::new(program);
-            child.args(script).args(&command.words[1..]).envs(self.environment());
-            self.folder.iter().for_each(|folder| _ = child.current_dir(folder).env("PWD", folder));
-            Process::start(&mut child, name.clone(), rules.clone(), &*tasks.check)
+        let prepare = |child: &mut Command| {
+            child.args(&command.words[1..]).envs(self.environment());
+            if let Some(folder) = &self.folder {
+                child.current_dir(folder).env("PWD", folder);
+            }
         };
-        match start(program, None) {
-            // As a shell and Java do, take a file without `#!` for a shell script.
-            Err(cause) if cause.raw_os_error() == Some(rustix::io::Errno::NOEXEC.raw_os_error()) => {
-                start(Path::new("/bin/sh"), Some(program))
-            }
-            Err(cause) if cause.kind() == ErrorKind::NotFound && program.exists() => {
-                Err(std::io::Error::other("its `#!` line names no program that exists, or ends in a CR"))
-            }
-            started => started,
-        }
-        .map_err(|cause| Error::io("start", &name, cause))
+        Process::start(&tasks.programs[command.role], &prepare, name.clone(), rules.clone(), &*tasks.check)
+            .map_err(|cause| Error::io("start", &name, cause))
     }
 
     fn environment(&self) -> impl Iterator<Item = (String, OsString)> {
         let of_job = self.tasks.properties.iter().map(|(name, value)| (&name[..], value));
         let properties = of_job.chain(self.properties.iter().map(|(name, value)| (*name, value)));
+        let unless_set = UTF8_VARIABLES.iter().filter(|(name, _)| std::env::var_os(name).is_none());
         properties
             .flat_map(|(name, value)| variables(name).map(move |name| (name, value.into())))
-            .chain([("TMPDIR".into(), self.tasks.workspace.path("tmp").into())])
+            .chain(TEMP_VARIABLES.iter().map(|&name| (name.into(), self.tasks.workspace.path("tmp").into())))
+            .chain(unless_set.map(|&(name, value)| (name.into(), value.into())))
             .chain(self.tasks.job.variables.iter().map(|(name, value)| (name.clone(), value.into())))
     }
 }
@@ -182,7 +177,8 @@ impl<'a> Task<'a> {
 /// As Hadoop spells it.
 fn uri(location: &Location) -> String {
     match std::path::absolute(&location.path) {
-        Ok(path) if location.is_local() => format!("file:{}", path.display()),
+        Ok(path) if location.is_local() && has_drive(&path) => format!("file:/{}", shown(&path)),
+        Ok(path) if location.is_local() => format!("file:{}", shown(&path)),
         _ => location.to_string(),
     }
 }

@@ -5,13 +5,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use partwise_base::{Error, Result, lock};
+use partwise_platform::child::{allow_running, program_at};
+use partwise_platform::disk::{alias, is_alias};
+use partwise_platform::path::plain;
 use partwise_store::compress::Codec;
 use partwise_store::{Entry, Location};
 use tempfile::TempDir;
@@ -32,8 +34,10 @@ impl Workspace {
     pub fn new(job: &StreamJob, temp_dir: &Path) -> Result<Self> {
         let cannot =
             |cause| Error::io("write in", format_args!("{} (--temp-dir sets the folder)", temp_dir.display()), cause);
-        let root =
-            temp_dir.canonicalize().and_then(|real| TempDir::with_prefix_in("partwise-", real)).map_err(cannot)?;
+        let root = temp_dir
+            .canonicalize()
+            .and_then(|real| TempDir::with_prefix_in("partwise-", plain(&real)))
+            .map_err(cannot)?;
         let shipped = root.path().join("shipped");
         [&shipped, &root.path().join("tmp")].into_iter().try_for_each(fs::create_dir).map_err(cannot)?;
 
@@ -72,23 +76,24 @@ impl Workspace {
         let (role, word) = (command.role, &command.words[0]);
         let shipped = self.shipped.join(word);
         // An archive may have lost its execute bits.
-        if shipped.is_file() && shipped.canonicalize().is_ok_and(|real| real.starts_with(&self.shipped)) {
+        if shipped.is_file() && shipped.canonicalize().is_ok_and(|real| plain(&real).starts_with(&self.shipped)) {
             allow_running(&shipped).map_err(|cause| Error::io("run", word, cause))?;
         }
-        let path = std::env::var_os("PATH").filter(|_| !word.contains('/')).unwrap_or_default();
+        let path = std::env::var_os("PATH").filter(|_| !word.contains(std::path::is_separator)).unwrap_or_default();
         let places =
             [shipped, word.into()].into_iter().chain(std::env::split_paths(&path).map(|folder| folder.join(word)));
-        let runs = |path: &PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
-        places.filter(runs).find_map(|program| std::path::absolute(program).ok()).ok_or_else(|| {
-            let problem = match () {
-                _ if Path::new(word).is_file() => "may not be executed; ship it with -files, or run chmod +x on it",
-                _ if looks_like_class(word) => {
-                    "is a Java class, which partwise cannot run; a script can take its place"
-                }
-                _ => "is not among the shipped files, in the current folder or on PATH",
-            };
-            Error::usage(format_args!("the {role} {word} {problem}"))
-        })
+        places.filter_map(|place| program_at(&place)).find_map(|program| std::path::absolute(program).ok()).ok_or_else(
+            || {
+                let problem = match () {
+                    _ if Path::new(word).is_file() => "may not be executed; ship it with -files, or run chmod +x on it",
+                    _ if looks_like_class(word) => {
+                        "is a Java class, which partwise cannot run; a script can take its place"
+                    }
+                    _ => "is not among the shipped files, in the current folder or on PATH",
+                };
+                Error::usage(format_args!("the {role} {word} {problem}"))
+            },
+        )
     }
 
     /// A folder for a task to run in, until [`Self::give_back`].
@@ -100,14 +105,22 @@ impl Workspace {
             return Ok(Some(folder));
         }
         let folder = TempDir::with_prefix_in("task-", self.root.path())?.keep();
-        self.links.iter().try_for_each(|(name, target)| symlink(target, folder.join(name)))?;
+        for (name, target) in &self.links {
+            match alias(target, &folder.join(name)) {
+                Err(_) if target.starts_with(&self.shipped) => {
+                    copy(&Location::local(target), &folder.join(name)).map_err(io::Error::other)?;
+                }
+                // Where links cannot be made, a task sees only what was shipped, as on a cluster.
+                _ => {}
+            }
+        }
         Ok(Some(folder))
     }
 
     /// Only a folder that its task left as it was is lent again.
     pub fn give_back(&self, folder: PathBuf) {
         let is_link = |entry: &fs::DirEntry| {
-            entry.file_type().is_ok_and(|kind| kind.is_symlink()) && self.links.contains_key(&entry.file_name())
+            self.links.get(&entry.file_name()).is_some_and(|target| is_alias(target, &entry.path()))
         };
         let entries: Vec<_> = fs::read_dir(&folder).into_iter().flatten().flatten().collect();
         if entries.len() == self.links.len() && entries.iter().all(is_link) {
@@ -141,7 +154,8 @@ fn copy(origin: &Location, to: &Path) -> Result {
     // The listing comes first, as the workspace may lie inside the folder.
     let names = origin.list()?;
     fs::create_dir(to).map_err(cannot)?;
-    let holds_copy = |inner: &Location| inner.resolved().is_ok_and(|real| real.is_local() && to.starts_with(real.path));
+    let holds_copy =
+        |inner: &Location| inner.resolved().is_ok_and(|real| real.is_local() && to.starts_with(plain(&real.path)));
     let inner = names.iter().map(|(name, _)| (origin.join(name), to.join(name)));
     inner.filter(|(inner, _)| !holds_copy(inner)).try_for_each(|(inner, to)| copy(&inner, &to))
 }
@@ -165,8 +179,4 @@ fn unpack(origin: &Location, to: &Path) -> Result {
         Codec::Gzip.decompress(packed).and_then(|plain| tar::Archive::new(plain).unpack(to))
     };
     unpacked.map_err(origin.cannot("unpack"))
-}
-
-fn allow_running(path: &Path) -> io::Result<()> {
-    fs::set_permissions(path, Permissions::from_mode(0o755))
 }

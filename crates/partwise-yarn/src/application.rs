@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, IsTerminal};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use partwise_base::{Error, Result, Watch};
+use partwise_platform::child::{in_own_group, kill_group};
+use partwise_platform::process::RUNS_ON_CLUSTER_NODES;
 use partwise_store::Location;
-use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::bundle::SCRIPT;
 use crate::order::{FailedAttempt, StageOrder, read_json};
@@ -28,6 +28,9 @@ const LOOK_FOR_FAILURES: Duration = Duration::from_secs(1);
 
 impl<'a> Mapred<'a> {
     pub fn find(properties: &'a ClusterProperties) -> Result<Self> {
+        if !RUNS_ON_CLUSTER_NODES {
+            return Err(Error::usage("a cluster's nodes run a copy of this program, so submit the job from Linux"));
+        }
         let (path, home) = (env::var_os("PATH").unwrap_or_default(), env::var_os("HADOOP_HOME"));
         let folders = env::split_paths(&path).chain(home.map(|home| Path::new(&home).join("bin")));
         let program = folders.map(|folder| folder.join("mapred")).find(|program| program.is_file());
@@ -44,7 +47,7 @@ impl<'a> Mapred<'a> {
         let followed = follow(&lines, &mut log, &mut failures, watch);
         if followed.is_err() {
             // It dies first, so that it cannot submit the job after the kill. What it has printed says if it did.
-            _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+            kill_group(&mut child);
             lines.iter().for_each(|line| log.read(&line, watch));
         }
         let status = child.wait();
@@ -82,7 +85,7 @@ impl<'a> Mapred<'a> {
             command.args(["-D", &format!("{key}={value}")]);
         }
         // In a group of its own it is out of Ctrl-C's reach, which would end it and leave the application running.
-        command.env("HADOOP_ROOT_LOGGER", "INFO,console").stdin(Stdio::null()).process_group(0);
+        in_own_group(&mut command).env("HADOOP_ROOT_LOGGER", "INFO,console").stdin(Stdio::null());
         command
     }
 

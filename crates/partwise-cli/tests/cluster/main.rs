@@ -8,11 +8,10 @@ mod scene;
 mod stages;
 
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::process::CommandExt;
 use std::process::{ExitCode, Stdio};
 
 use libtest_mimic::{Arguments, Trial};
-use rustix::process::{Pid, Signal, kill_process_group};
+use partwise_platform::child::in_own_group;
 
 use crate::scene::{Scene, application_report, assert_says, contents, example, names, run};
 use crate::stages::{
@@ -206,13 +205,13 @@ fn a_task_that_always_dies_fails_the_job(scene: &Scene) {
 fn ctrl_c_kills_the_application(scene: &Scene) {
     let input = scene.put(scene.hdfs("words"), program::STALLS_MAP);
     let mut command = scene.on_yarn(&[&program::path(), program::FLAG, &input, &scene.hdfs("out")]);
-    let mut client = command.stderr(Stdio::piped()).process_group(0).spawn().unwrap();
+    let mut client = in_own_group(&mut command).stderr(Stdio::piped()).spawn().unwrap();
     let (mut stderr, mut said) = (BufReader::new(client.stderr.take().unwrap()), String::new());
     while !said.contains("map 0%") {
         assert!(stderr.read_line(&mut said).unwrap() > 0, "{said}");
     }
     // A terminal signals the whole group.
-    kill_process_group(Pid::from_child(&client), Signal::INT).unwrap();
+    program::kill(&format!("-INT -{}", client.id()));
     stderr.read_to_string(&mut said).unwrap();
     assert_eq!(client.wait().unwrap().code(), Some(130), "{said}");
     assert_says(&application_report(&said), &["Final-State : KILLED"]);

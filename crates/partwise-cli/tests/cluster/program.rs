@@ -1,11 +1,9 @@
 //! This executable as a program on the library: it counts lines, and some lines make its tasks misbehave.
 
-use std::os::unix::process::parent_id;
 use std::time::Duration;
 use std::{env, fs, process, thread};
 
 use partwise::{Csv, Emit, Job, Lines, Next};
-use rustix::process::{Pid, Signal, kill_process};
 
 /// As the first argument, it runs the job instead of the tests.
 pub const FLAG: &str = "--as-program";
@@ -29,7 +27,7 @@ pub fn job() -> Job {
     Job::new(Lines::new())
         .map(move |row, out: &mut Emit<String, u64>| {
             match row.text() {
-                KILLS_FIRST_MAP if is_first_attempt => kill(process::id()),
+                KILLS_FIRST_MAP if is_first_attempt => kill("-KILL $PPID"),
                 STALLS_MAP => thread::sleep(Duration::from_secs(120)),
                 _ => {}
             }
@@ -40,7 +38,9 @@ pub fn job() -> Job {
         .reduce(move |word, counts, out| {
             match word {
                 // Java goes too, as when a node is lost.
-                KILLS_FIRST_REDUCE if is_first_attempt => [parent_id(), process::id()].into_iter().for_each(kill),
+                KILLS_FIRST_REDUCE if is_first_attempt => {
+                    kill("-KILL $(awk '/^PPid/ { print $2 }' /proc/$PPID/status) $PPID")
+                }
                 FAILS_REDUCE => return Err("this word cannot be counted".into()),
                 KILLS_FIRST_MAP => println!("what a job prints must not reach Hadoop"),
                 _ => {}
@@ -63,6 +63,7 @@ pub fn chain() -> Job {
         .reduce(|digit, mut words, out| words.try_for_each(|(word, line)| writeln!(out, "{digit} {word} {line}")))
 }
 
-fn kill(process: u32) {
-    kill_process(Pid::from_raw(process as i32).unwrap(), Signal::KILL).unwrap();
+/// The arguments are a shell's, in which `$PPID` is this process.
+pub fn kill(arguments: &str) {
+    assert!(process::Command::new("sh").args(["-c", &format!("kill {arguments}")]).status().unwrap().success());
 }

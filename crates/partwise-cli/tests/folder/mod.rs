@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 pub type Snapshot = BTreeMap<PathBuf, Vec<u8>>;
 
 pub fn snapshot(output: &Path) -> Snapshot {
-    let files = tree(output).into_iter().filter(|path| path.is_file());
+    let files = tree(output).into_iter().filter(|path| path.is_file() && !is_of_run(path));
     files.map(|file| (file.strip_prefix(output).unwrap().into(), fs::read(file).unwrap())).collect()
 }
 
@@ -18,8 +18,19 @@ pub fn tree(top: &Path) -> Vec<PathBuf> {
     inner.chain(top.exists().then(|| top.into())).collect()
 }
 
-/// What stands beside `output`, which has its parent to itself.
+/// What stands beside `output`, which has its parent to itself, and what runs have left inside it.
 pub fn leftovers(output: &Path) -> Vec<PathBuf> {
-    let beside = fs::read_dir(output.parent().unwrap()).unwrap().map(|entry| entry.unwrap().path());
-    beside.filter(|path| path != output).collect()
+    let list = |folder| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let beside = list(output.parent().unwrap()).filter(|path| path != output);
+    beside.chain(list(output).filter(|path| is_of_run(path))).collect()
+}
+
+/// Whether it is, or lies in, a lock or a hidden folder of a run.
+pub fn is_of_run(path: &Path) -> bool {
+    let starts = [".partwise-staging", ".partwise-pending", ".partwise-lock"];
+    path.iter().any(|name| starts.iter().any(|start| name.to_string_lossy().starts_with(start)))
+}
+
+pub fn has_marker(found: &Snapshot) -> bool {
+    found.contains_key(Path::new("_SUCCESS"))
 }

@@ -2,15 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use partwise_base::{Error, Remedy, Result, Watch};
+use partwise_platform::process;
 use partwise_store::Sequential;
 use partwise_store::compress::Codec;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{Origin, Source};
 
@@ -44,7 +43,7 @@ impl Source {
         match &self.origin {
             Origin::Pipe(path) => wait_for_writer(path, None, watch),
             Origin::FoundPipe(path) => wait_for_writer(path, Some(PATIENCE), watch),
-            _ => io::stdin().as_fd().try_clone_to_owned().map(File::from),
+            _ => process::stdin(),
         }
     }
 
@@ -118,10 +117,7 @@ struct Pipe {
 
 impl Read for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let pause = Timespec { tv_sec: 0, tv_nsec: PAUSE.subsec_nanos().into() };
-        while let Ok(0) | Err(rustix::io::Errno::INTR) =
-            poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&pause))
-        {
+        while !process::is_readable_within(&self.file, PAUSE) {
             self.watch.check().map_err(io::Error::other)?;
         }
         self.file.read(buffer)

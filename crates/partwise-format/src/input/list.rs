@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use globset::GlobBuilder;
-use partwise_base::{Error, Result, Watch};
-use partwise_store::output::{MANIFEST, hive};
+use partwise_base::{Error, Remedy, Result, Watch};
+use partwise_platform::path::GLOBS_IGNORE_CASE;
+use partwise_store::output::{MANIFEST, PENDING_INSIDE, SUCCESS, hive};
 use partwise_store::{Entry, Location};
 
 use super::{Origin, Source, archive};
@@ -36,8 +37,10 @@ pub fn is_hidden(name: &OsStr) -> bool {
     matches!(name.as_encoded_bytes().first(), Some(b'.' | b'_'))
 }
 
-fn is_wild(level: &OsStr) -> bool {
-    level.to_string_lossy().contains(WILDCARDS)
+/// The levels of a path before the first that has a wildcard.
+fn before_wildcards(path: &Path) -> impl Iterator<Item = Component<'_>> {
+    let is_wild = |level: &_| matches!(level, Component::Normal(name) if name.to_string_lossy().contains(WILDCARDS));
+    path.components().take_while(move |level| !is_wild(level))
 }
 
 struct Lister<'a> {
@@ -80,7 +83,7 @@ impl Lister<'_> {
             Some(Entry::Other) => self.sources.push(Source::new(location.to_string(), Origin::Pipe(location.path))),
             Some(entry) => self.add(location, entry)?,
             None => {
-                named_levels = location.path.iter().take_while(|level| !is_wild(level)).count();
+                named_levels = before_wildcards(&location.path).count();
                 for (location, entry) in expand(&location)? {
                     self.add(location, entry)?;
                 }
@@ -118,6 +121,7 @@ impl Lister<'_> {
             Entry::Other => self.sources.push(Source::new(location.to_string(), Origin::FoundPipe(location.path))),
             Entry::Folder => {
                 let (names, first) = (location.list()?, self.sources.len());
+                check_whole(&location)?;
                 for (name, entry) in names.iter().filter(|(name, _)| !is_hidden(name)) {
                     let inner = location.join(name);
                     if *entry != Entry::Folder || (self.enters)(&inner)? {
@@ -154,7 +158,7 @@ impl Lister<'_> {
 /// Matches a glob one level at a time. Only the folders that it can reach are listed, and in each only the names that
 /// start as it does.
 fn expand(pattern: &Location) -> Result<Vec<(Location, Entry)>> {
-    let fixed: PathBuf = pattern.path.iter().take_while(|level| !is_wild(level)).collect();
+    let fixed: PathBuf = before_wildcards(&pattern.path).collect();
     let levels: Vec<_> = pattern.path.iter().skip(fixed.iter().count()).collect();
     let mut matches = vec![(pattern.with_path(&fixed), Entry::Folder)];
     if levels.is_empty() {
@@ -169,9 +173,10 @@ fn expand(pattern: &Location) -> Result<Vec<(Location, Entry)>> {
             } else if let Some(entry) = folder.join(level).stat()? {
                 matches.push((folder.join(level), entry));
             } else if let Some(wildcard) = text.find(WILDCARDS) {
-                let glob =
-                    GlobBuilder::new(&text).empty_alternates(true).build().map_err(Error::usage)?.compile_matcher();
-                let names = visible(&folder, &text[..wildcard])?.into_iter();
+                let ignores_case = GLOBS_IGNORE_CASE && folder.is_local();
+                let glob = GlobBuilder::new(&text).empty_alternates(true).case_insensitive(ignores_case).build();
+                let glob = glob.map_err(Error::usage)?.compile_matcher();
+                let names = visible(&folder, if ignores_case { "" } else { &text[..wildcard] })?.into_iter();
                 let names = names.filter(|(name, _)| glob.is_match(name));
                 matches.extend(names.map(|(name, entry)| (folder.join(name), entry)));
             }
@@ -199,9 +204,20 @@ fn descend(folder: Location, folders: &mut Vec<(Location, Entry)>) -> Result {
 
 /// The names that begin with `start`, in what may not be a folder at all.
 fn visible(folder: &Location, start: &str) -> Result<Vec<(OsString, Entry)>> {
+    check_whole(folder)?;
     match folder.list_starting(start) {
         Ok(names) => Ok(names.into_iter().filter(|(name, _)| !is_hidden(name)).collect()),
         Err(_) if matches!(folder.stat(), Ok(None | Some(Entry::File { .. }))) => Ok(Vec::new()),
         Err(error) => Err(error),
     }
+}
+
+/// Refuses a folder whose parts are being replaced one by one, as they are in a mount point.
+fn check_whole(folder: &Location) -> Result {
+    let has = |name| matches!(folder.join(name).stat(), Ok(Some(_)));
+    if folder.is_local() && has(PENDING_INSIDE) && !has(SUCCESS) {
+        let error = Error::failed(format_args!("cannot read {folder}: a commit to it is under way, or was cut short"));
+        return Err(error.advising(Remedy::other("if it was cut short, run the job that writes it again")));
+    }
+    Ok(())
 }

@@ -10,7 +10,7 @@ use partwise_base::{Error, Remedy, Result, Watch};
 use super::manifest::Manifest;
 use super::staging::{self, NewFolder, Staging};
 use super::update::{self, Outcome};
-use super::{FileEntry, JobEntry, MANIFEST, Part, SUCCESS, Sink, Staged, Template};
+use super::{FileEntry, JobEntry, MANIFEST, Part, REJECTS, SUCCESS, Sink, Staged, Template};
 use crate::{Entry, Location};
 
 #[derive(Clone, Debug)]
@@ -64,8 +64,9 @@ pub struct Commit<'a> {
 }
 
 impl Target {
-    /// Refuses an output that must not be replaced, without touching anything.
+    /// Refuses an output that must not be replaced, and touches nothing but to undo a local commit that was cut short.
     pub fn check(&self, inputs: &[Location]) -> Result {
+        staging::undo_if_cut_short(&self.location)?;
         if self.replace == Replace::Update && self.names.is_none() {
             let error = Error::usage("an update needs a folder of parts");
             return Err(error.advising(Remedy::option("to replace one file", "overwrite")));
@@ -82,7 +83,7 @@ impl Target {
             }
         }
         if !staging::was_cut_short(&self.location)? {
-            self.old_manifest()?;
+            staging::between_commits(&self.location, || self.old_manifest())?;
         } else if self.replace == Replace::Never {
             return Err(self.refuse_existing("has a commit that was cut short"));
         }
@@ -103,7 +104,7 @@ impl Target {
             (Entry::Folder, Replace::Update) if has(SUCCESS)? => return update::check(output, &self.job).map(Some),
             // On HDFS and S3, a commit that cannot be finished leaves a manifest and no marker.
             (Entry::Folder, Replace::Overwrite) if !output.is_local() && has(MANIFEST)? => return Ok(None),
-            (Entry::Folder, _) if output.list()?.is_empty() => return Ok(None),
+            (Entry::Folder, _) if staging::contents(output)?.is_empty() => return Ok(None),
             (Entry::Folder, _) => {
                 "is not empty and has no _SUCCESS, so it may not be a job's whole output; it is left alone"
             }
@@ -124,7 +125,7 @@ impl Target {
 impl Output {
     /// Call [`Target::check`] first.
     pub fn begin(target: Target) -> Result<Self> {
-        Ok(Self { staging: staging::begin(&target.location, target.sync)?, target })
+        Ok(Self { staging: staging::begin(&target.location, target.names.is_some(), target.sync)?, target })
     }
 
     /// The hidden folder for staged files.
@@ -194,7 +195,12 @@ impl Output {
         outcome.kept = kept.len();
         let manifest = Manifest::new(job, counters.clone(), files.into_values().collect());
         self.staging.publish_folder(
-            &NewFolder { files: extras, manifest: manifest.to_json()?, keeps_old_files: is_update },
+            &NewFolder {
+                files: extras,
+                manifest: manifest.to_json()?,
+                keeps_old_files: is_update,
+                dropped: vec![REJECTS.into()],
+            },
             watch,
         )?;
         outcome.tell(&self.target.location, &manifest.job, watch);

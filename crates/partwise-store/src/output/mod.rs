@@ -21,6 +21,7 @@ pub use manifest::FileEntry;
 pub use naming::Template;
 pub use part::Part;
 pub use rejects::RejectsFile;
+pub use staging::PENDING_INSIDE;
 
 /// Present only while a folder is whole.
 pub const SUCCESS: &str = "_SUCCESS";

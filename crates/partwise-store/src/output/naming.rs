@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use partwise_base::{Error, Remedy, Result};
+use partwise_platform::path::is_forbidden;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Part;
@@ -29,20 +30,24 @@ impl Template {
             let error = Error::usage(format_args!("'{text}' cannot name the parts: {problem}"));
             Err(error.advising(Remedy::option("to name them otherwise", "name")))
         };
+        let text = text.replace(std::path::is_separator, "/");
         if !text.contains(HOLE) {
             return refuse("it must hold {part}");
         }
-        if let Some(unknown) = unknown_placeholder(text) {
+        if let Some(unknown) = unknown_placeholder(&text) {
             return refuse(&format!("nothing fills in {unknown}, since {HOLE} is the only placeholder"));
         }
         if text.contains('\0') || text.split('/').any(|level| level.is_empty() || level.starts_with(['.', '_'])) {
             return refuse("it must be a path inside the output folder, with no name that starts with `.` or `_`");
         }
+        if let Some(level) = text.split('/').find(|level| is_forbidden(level)) {
+            return refuse(&format!("this system allows no file to be called '{level}'"));
+        }
         let room = text.split('/').map(room_in).min().unwrap_or(0);
         if room < 32 {
             return refuse("it is too long");
         }
-        Ok(Self { text: text.into(), room, is_hive: false })
+        Ok(Self { text, room, is_hive: false })
     }
 
     /// Each part is a file of this name in its own folders.

@@ -36,7 +36,10 @@ impl Profile {
         let mut profile =
             Self { name: variables.get("AWS_PROFILE").map_or("default", String::as_str).into(), settings: None };
         for (variable, name) in [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")] {
-            let usual = variables.get("HOME").map(|home| Path::new(home).join(".aws").join(name));
+            let usual = variables
+                .get("HOME")
+                .or(variables.get("USERPROFILE"))
+                .map(|home| Path::new(home).join(".aws").join(name));
             let Some(file) = variables.get(variable).map(PathBuf::from).or(usual) else { continue };
             match fs::read(&file) {
                 Ok(text) => profile.add(&String::from_utf8_lossy(&text)),

@@ -26,7 +26,17 @@ pub enum Handover {
     /// Where a folder moves in one step: the old output moves aside, and this staged file or folder moves in.
     Swap(String),
     /// Files move into the output folder one by one, while it has no `_SUCCESS`.
-    InPlace { files: Vec<Move>, manifest: String, keeps_old_files: bool },
+    InPlace {
+        files: Vec<Move>,
+        manifest: String,
+        keeps_old_files: bool,
+        #[serde(default = "dropped_by_0_1_0")]
+        dropped: Vec<String>,
+    },
+}
+
+fn dropped_by_0_1_0() -> Vec<String> {
+    vec![REJECTS.into()]
 }
 
 #[derive(Serialize, Deserialize)]
@@ -117,7 +127,9 @@ impl Handover {
         let stays_inside = match &handover {
             Self::File(file) => is_inside(&file.staged) && file.path.is_empty(),
             Self::Swap(staged) => is_inside(staged),
-            Self::InPlace { files, .. } => files.iter().all(|file| is_inside(&file.staged) && is_inside(&file.path)),
+            Self::InPlace { files, dropped, .. } => {
+                files.iter().flat_map(|file| [&file.staged, &file.path]).chain(dropped).all(|path| is_inside(path))
+            }
         };
         if stays_inside { Ok(Some(handover)) } else { Err(damaged()) }
     }
@@ -149,7 +161,9 @@ impl Handover {
                 places.move_in(file)
             }
             Self::Swap(staged) => places.swap(&places.staging.join(staged)),
-            Self::InPlace { files, manifest, keeps_old_files } => places.fill(files, manifest, *keeps_old_files),
+            Self::InPlace { files, manifest, keeps_old_files, dropped } => {
+                places.fill(files, manifest, *keeps_old_files, dropped)
+            }
         }
     }
 }
@@ -174,12 +188,13 @@ impl Places<'_> {
         new.rename(self.output)
     }
 
-    fn fill(&self, files: &[Move], manifest: &str, keeps_old_files: bool) -> Result {
+    fn fill(&self, files: &[Move], manifest: &str, keeps_old_files: bool, dropped: &[String]) -> Result {
         let mut leftovers = Leftovers::new(files);
         match self.output.stat()? {
             Some(Entry::Folder) if !keeps_old_files => leftovers.find(self.output, Path::new(""))?,
-            Some(Entry::Folder) if !leftovers.files.contains(Path::new(REJECTS)) => {
-                leftovers.stale.push(self.output.join(REJECTS));
+            Some(Entry::Folder) => {
+                let stale = dropped.iter().filter(|path| !leftovers.files.contains(Path::new(path)));
+                leftovers.stale.extend(stale.map(|path| self.output.join(path)));
             }
             Some(Entry::File { .. }) => self.remove(self.output)?,
             _ => {}

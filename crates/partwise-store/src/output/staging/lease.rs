@@ -2,14 +2,14 @@
 //!
 //! Ages are differences between the server's own stamps, so no two clocks need agree.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
-use std::os::unix::fs::MetadataExt;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
 use partwise_base::{Result, lock};
+use partwise_platform::process::{self, machine};
 
 use crate::Location;
 
@@ -82,17 +82,7 @@ pub fn run_name() -> String {
 /// Whether the run of this name was on this machine and has ended, which saves waiting for its lease to expire.
 pub fn has_ended(run: &str) -> bool {
     let process = machine().and_then(|machine| run.strip_prefix(&format!("{machine:016x}-"))?.split_once('-'));
-    process.is_some_and(|(process, _)| matches!(std::fs::exists(format!("/proc/{process}")), Ok(false)))
-}
-
-/// The same for processes that see each other in `/proc`: one boot, one container, one user.
-fn machine() -> Option<u64> {
-    let boot = std::fs::read("/proc/sys/kernel/random/boot_id").ok()?;
-    let container = std::fs::read_link("/proc/self/ns/pid").ok()?;
-    let user = std::fs::metadata("/proc/self").ok()?.uid();
-    let own = std::fs::read_link("/proc/self").ok()?;
-    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((boot, container, user));
-    (own.to_str()? == std::process::id().to_string()).then_some(hash)
+    process.is_some_and(|(number, _)| number.parse().is_ok_and(process::has_ended))
 }
 
 /// Seeded by the system, so that runs started together on like machines still differ.

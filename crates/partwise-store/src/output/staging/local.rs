@@ -1,24 +1,25 @@
-//! Staging on a local disk, where one rename or exchange publishes a whole output.
+//! Staging on a local disk, where one rename or exchange publishes a whole output, or else several (`renames`).
 //!
 //! A run holds a lock in its staging folder for as long as it lives, so a folder that can be locked is a dead run's.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use partwise_base::{Error, Remedy, Result, Watch};
+use partwise_platform::disk::{HOLDS_OPEN_FILES, group, inherited_group, is_fixed, is_held, keep_mode, set_group};
+use partwise_platform::path::is_reserved;
 
-use super::lock::FileLock;
-use super::{LOCK, NewFolder, PREFIX, Staging};
-use crate::output::{MANIFEST, REJECTS, SUCCESS};
-use crate::{Disk, Entry, Local, Location};
+use super::lock::{FileLock, lock_output};
+use super::{LOCK, NewFolder, PREFIX, Staging, lease, renames};
+use crate::output::{MANIFEST, SUCCESS};
+use crate::{Disk, Location};
 
 pub struct LocalStaging {
     output: Location,
-    /// The nearest folder above the output that existed at the start. A failed job creates no other.
+    /// The nearest folder above the output that existed at the start. A failed job creates no other. Nothing can be
+    /// renamed into a mount point, so there it is the output itself.
     home: PathBuf,
     folder: Location,
     sync: bool,
@@ -29,37 +30,38 @@ pub struct LocalStaging {
 /// The locks on a staging folder.
 struct Claim {
     file: FileLock,
-    /// 0.1.0 locks the folder itself, and clears any that it can lock.
-    _folder: File,
+    /// 0.1.0 locks the folder itself, and clears any that it can lock. Not every system can open a folder.
+    _folder: Option<File>,
 }
 
 const ALIVE: &str = ".alive";
 
 impl LocalStaging {
-    pub fn begin(named: &Location, sync: bool) -> Result<Self> {
+    pub fn begin(named: &Location, is_folder: bool, sync: bool) -> Result<Self> {
         let output = named.resolved()?;
-        let home = output.path.ancestors().skip(1).find(|above| above.exists());
-        let home = home.ok_or_else(|| Error::usage(format_args!("{named} cannot be an output")))?.to_owned();
-        if is_mount_point(&output.path) {
+        let is_mounted = output.store.disk().is_some_and(|disk| disk.is_mount_point(&output.path));
+        if is_mounted && !(is_folder && output.path.is_dir()) {
             let error = Error::failed(format_args!("cannot replace {named}, which is a mount point"));
-            return Err(error.advising(Remedy::other("mount the folder above the output, or write inside this one")));
+            return Err(error.advising(Remedy::other(if output.path.is_dir() {
+                "the output is one file, so name a file inside it"
+            } else {
+                "mount the folder above it"
+            })));
         }
+        let home = output.path.ancestors().skip(usize::from(!is_mounted)).find(|above| above.exists());
+        let home = home.ok_or_else(|| Error::usage(format_args!("{named} cannot be an output")))?.to_owned();
+        check_not_held(&output)?;
         clear_dead_runs(&home);
-        let (folder, alive) = claim_new_folder(&home).map_err(named.cannot("write"))?;
-        let staging =
-            Self { folder: output.with_path(folder), output, home, sync, alive: Some(alive), publishing: None };
-        if staging.output.path.is_dir() {
-            staging.try_exchange().map_err(named.cannot("write"))?;
+        if !is_mounted {
+            // A run that had it mounted may have left them.
+            clear_dead_runs(&output.path);
         }
-        Ok(staging)
+        let (folder, alive) = claim_new_folder(&home).map_err(named.cannot("write"))?;
+        Ok(Self { folder: output.with_path(folder), output, home, sync, alive: Some(alive), publishing: None })
     }
 
-    /// Finds out before the job, rather than after it, that the file system cannot replace a folder.
-    fn try_exchange(&self) -> io::Result<()> {
-        let [a, b] = [".a", ".b"].map(|name| self.folder.path.join(name));
-        fs::create_dir(&a)?;
-        fs::create_dir(&b)?;
-        Local.exchange(&a, &b).map_err(explain_exchange)
+    fn is_mounted(&self) -> bool {
+        self.home == self.output.path
     }
 
     fn disk(&self) -> io::Result<&dyn Disk> {
@@ -67,46 +69,73 @@ impl LocalStaging {
     }
 
     /// Syncs `new` and what it holds, swaps it in, and syncs the swap.
-    fn publish(&self, new: &Path, contents: &[&Path], watch: &Watch) -> io::Result<()> {
-        let (disk, output) = (self.disk()?, &self.output.path);
-        let old = fs::metadata(output).ok();
-        if let Some(old) = old.as_ref().filter(|old| old.is_dir() == new.is_dir()) {
-            self.keep_groups(new, contents, old, watch)?;
-            fs::set_permissions(new, old.permissions())?;
+    fn publish(&self, new: &Location, contents: &[&Path], watch: &Watch) -> Result {
+        let cannot_write = self.output.cannot("write");
+        self.prepare(&new.path, contents, watch).map_err(&cannot_write)?;
+        let pending = self.swap_in(new)?;
+        if self.sync {
+            // Renames may have changed the output's own folder too.
+            let changed = self.output.path.ancestors().skip(usize::from(pending.is_none()));
+            let changed: Vec<_> = changed.take_while(|above| above.starts_with(&self.home)).collect();
+            self.disk().and_then(|disk| disk.sync(&changed)).map_err(|cause| {
+                let problem = format!("the new output is in place, but may not survive a power cut: {cause}");
+                cannot_write(io::Error::other(problem))
+            })?;
+        }
+        if let Some(pending) = pending {
+            // What cannot be removed now is removed by the next run.
+            _ = renames::discard(&pending);
+        }
+        Ok(())
+    }
+
+    fn prepare(&self, new: &Path, contents: &[&Path], watch: &Watch) -> io::Result<()> {
+        if let Some(old) = fs::metadata(&self.output.path).ok().filter(|old| old.is_dir() == new.is_dir()) {
+            self.keep_groups(new, contents, &old, watch)?;
+            if !self.is_mounted() {
+                keep_mode(new, &old)?;
+            }
         }
         if self.sync {
-            disk.sync(&[&[new], contents].concat())?;
+            self.disk()?.sync(&[&[new], contents].concat())?;
         }
         watch.check().map_err(io::Error::other)?;
         if !self.alive.as_ref().is_some_and(|alive| alive.file.stands()) {
             return Err(io::Error::other("something cleared its staged files; run the job again"));
         }
-        match old {
-            Some(old) if old.is_dir() || new.is_dir() => disk.exchange(new, output).map_err(explain_exchange)?,
-            _ => self.output.store.rename(new, output)?,
-        }
-        if self.sync {
-            let above: Vec<_> = output.ancestors().skip(1).take_while(|above| above.starts_with(&self.home)).collect();
-            disk.sync(&above).map_err(|cause| {
-                io::Error::other(format!("the new output is in place, but may not survive a power cut: {cause}"))
-            })?;
-        }
         Ok(())
+    }
+
+    /// Returns the pending folder, if it took more than one step.
+    fn swap_in(&self, new: &Location) -> Result<Option<Location>> {
+        let output = &self.output;
+        let by_renames = |is_fixed| renames::replace(output, new, &self.folder, is_fixed, self.sync).map(Some);
+        if self.is_mounted() {
+            return by_renames(true);
+        }
+        if !fs::metadata(&output.path).is_ok_and(|old| old.is_dir() || new.path.is_dir()) {
+            return new.rename(output).map(|()| None);
+        }
+        match self.disk().and_then(|disk| disk.exchange(&new.path, &output.path)) {
+            Ok(()) => Ok(None),
+            Err(cause) if cause.kind() == io::ErrorKind::Unsupported => by_renames(false),
+            Err(cause) if is_fixed(&cause) => by_renames(true),
+            Err(cause) => Err(output.cannot("write")(cause)),
+        }
     }
 
     /// Gives `new`, and its `contents`, the groups that they would have if the `old` output were rewritten in place.
     fn keep_groups(&self, new: &Path, contents: &[&Path], old: &fs::Metadata, watch: &Watch) -> io::Result<()> {
-        const SET_GROUP_ID: u32 = 0o2000;
-        let own = fs::metadata(new)?.gid();
-        let inherited = if old.mode() & SET_GROUP_ID == 0 { own } else { old.gid() };
-        let mut groups = vec![(new, old.gid())];
+        let own = group(&fs::metadata(new)?);
+        let inherited = inherited_group(old).or(own);
+        let mut groups = if self.is_mounted() { Vec::new() } else { vec![(new, group(old))] };
         for &path in contents {
             let replaced = self.output.path.join(path.strip_prefix(new).map_err(io::Error::other)?);
-            groups.push((path, fs::symlink_metadata(replaced).map_or(inherited, |replaced| replaced.gid())));
+            groups.push((path, fs::symlink_metadata(replaced).map_or(inherited, |replaced| group(&replaced))));
         }
         for (path, group) in groups {
-            if group != own
-                && let Err(cause) = lchown(path, None, Some(group))
+            if let Some(group) = group.filter(|_| group != own)
+                && let Err(cause) = set_group(path, group)
             {
                 watch.warn(format!("{} could not keep its group, number {group}: {cause}", self.output));
                 break;
@@ -115,16 +144,14 @@ impl LocalStaging {
         Ok(())
     }
 
-    /// Links into `new` each file below `inner` in the old output that `new` does not replace.
-    fn keep_old_files(&self, inner: &Path, new: &Location, folders: &mut BTreeSet<PathBuf>) -> Result {
-        for (name, entry) in self.output.join(inner).list()? {
-            let path = inner.join(name);
+    /// Links into `new` each file of the old output that is neither replaced nor dropped.
+    fn keep_old_files(&self, new: &Location, dropped: &[String], folders: &mut BTreeSet<PathBuf>) -> Result {
+        let dropped: BTreeSet<_> = dropped.iter().map(Path::new).collect();
+        for path in renames::files(&self.output)? {
             let (old, kept) = (self.output.join(&path), new.join(&path));
-            if entry == Entry::Folder && !old.path.is_symlink() {
-                self.keep_old_files(&path, new, folders)?;
-            } else if path != Path::new(REJECTS) && kept.stat()?.is_none() {
+            if !dropped.contains(&*path) && kept.stat()?.is_none() {
                 self.disk().and_then(|disk| disk.link(&old.path, &kept.path)).map_err(old.cannot("keep"))?;
-                folders.extend(inner.ancestors().map(|above| new.path.join(above)));
+                folders.extend(path.ancestors().skip(1).map(|above| new.path.join(above)));
             }
         }
         Ok(())
@@ -139,22 +166,12 @@ impl Staging for LocalStaging {
     fn lock(&mut self, watch: &Watch) -> Result {
         let parent = self.output.path.parent().unwrap_or(&self.home);
         fs::create_dir_all(parent).map_err(self.output.cannot("write"))?;
-        // On some disks, names that differ in case are one output.
-        let name = self.output.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let file = parent.join(format!("{LOCK}{:08x}", crc32fast::hash(name.as_bytes())));
-        // Where a file system has no locks, a race can lose an update, but each exchange is still whole.
-        loop {
-            self.publishing = FileLock::try_take(&file).map_err(self.output.cannot("lock"))?;
-            if self.publishing.is_some() {
-                return Ok(());
-            }
-            watch.check()?;
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        self.publishing = Some(lock_output(&self.output, &|| watch.check())?);
+        check_not_held(&self.output)
     }
 
     fn publish_file(&mut self, staged: &Location, watch: &Watch) -> Result {
-        self.publish(&staged.path, &[], watch).map_err(self.output.cannot("write"))
+        self.publish(staged, &[], watch)
     }
 
     fn publish_folder(&mut self, folder: &NewFolder, watch: &Watch) -> Result {
@@ -169,11 +186,19 @@ impl Staging for LocalStaging {
             contents.extend(Path::new(path).ancestors().map(|level| new.path.join(level)));
         }
         if folder.keeps_old_files {
-            self.keep_old_files(Path::new(""), &new, &mut contents)?;
+            self.keep_old_files(&new, &folder.dropped, &mut contents)?;
         }
         contents.remove(&new.path);
         let contents: Vec<_> = contents.iter().map(PathBuf::as_path).collect();
-        self.publish(&new.path, &contents, watch).map_err(self.output.cannot("write"))
+        self.publish(&new, &contents, watch)?;
+        if let Some((_, path)) = folder.files.iter().find(|(_, path)| Path::new(path).iter().any(is_reserved)) {
+            watch.warn(format!(
+                "{} has a name that Windows keeps for a device, so some programs cannot open it; to avoid that, start \
+                 --name with other text than {{part}}",
+                self.output.join(path)
+            ));
+        }
+        Ok(())
     }
 }
 
@@ -187,35 +212,25 @@ impl Drop for LocalStaging {
     }
 }
 
-fn explain_exchange(cause: io::Error) -> io::Error {
-    match cause.kind() {
-        io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported => {
-            io::Error::other("its file system cannot exchange two folders in one step; write to a new folder")
-        }
-        _ => cause,
+/// Refuses an output that has a file open in a program such as Excel, where that keeps it from being replaced.
+fn check_not_held(output: &Location) -> Result {
+    if !HOLDS_OPEN_FILES {
+        return Ok(());
     }
-}
-
-/// A mount point cannot be renamed, so nothing can take its place.
-#[cfg(target_os = "linux")]
-fn is_mount_point(path: &Path) -> bool {
-    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
-    statx(CWD, path, AtFlags::empty(), StatxFlags::empty())
-        .is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn is_mount_point(path: &Path) -> bool {
-    match (fs::metadata(path), fs::metadata(path.join(".."))) {
-        (Ok(own), Ok(above)) => own.dev() != above.dev(),
-        _ => false,
+    // Before the lock is taken, another run may be moving the files.
+    let inner = renames::files(output).unwrap_or_default().into_iter().map(|path| output.join(path));
+    match inner.chain([output.clone()]).find(|file| file.path.is_file() && is_held(&file.path)) {
+        Some(file) => Err(Error::failed("it is open in another program, so the old output stays")
+            .in_file(file)
+            .advising(Remedy::other("close it, and run the job again"))),
+        None => Ok(()),
     }
 }
 
 /// `None` if a live run has `folder`.
 fn claim(folder: &Path) -> io::Result<Option<Claim>> {
-    let open = File::open(folder)?;
-    if let Err(TryLockError::WouldBlock) = open.try_lock() {
+    let open = File::open(folder).ok();
+    if let Some(Err(TryLockError::WouldBlock)) = open.as_ref().map(File::try_lock) {
         return Ok(None);
     }
     Ok(FileLock::try_take(&folder.join(ALIVE))?.map(|file| Claim { file, _folder: open }))
@@ -223,11 +238,8 @@ fn claim(folder: &Path) -> io::Result<Option<Claim>> {
 
 fn claim_new_folder(home: &Path) -> io::Result<(PathBuf, Claim)> {
     loop {
-        let folder = tempfile::Builder::new()
-            .prefix(PREFIX)
-            .permissions(fs::Permissions::from_mode(0o777))
-            .tempdir_in(home)?
-            .keep();
+        let folder = home.join(format!("{PREFIX}{:016x}", lease::random()));
+        fs::create_dir(&folder)?;
         // Until it is claimed, another run may take it for a dead one's and remove it.
         match claim(&folder) {
             Ok(Some(claim)) => return Ok((folder, claim)),
@@ -260,8 +272,12 @@ fn clear_if_dead(folder: &Path) -> io::Result<()> {
     }
     // Where locks do not reach other hosts, its run may be alive. Moving the folder first makes that run fail, where
     // emptying it in place could take files from an output that the run is just publishing.
-    let moved = folder.with_file_name(format!("{PREFIX}{:016x}", super::lease::random()));
-    fs::rename(folder, &moved)?;
+    let moved = folder.with_file_name(format!("{PREFIX}{:016x}", lease::random()));
+    let has_moved = fs::rename(folder, &moved).is_ok();
     drop(claim);
+    if !has_moved {
+        // Windows moves no folder in which a file is open.
+        fs::rename(folder, &moved)?;
+    }
     fs::remove_dir_all(moved)
 }

@@ -62,7 +62,8 @@ impl RemoteStaging {
         let locks = Stamps::list(&self.parent, start, own)?;
         let mut is_contested = false;
         for (name, written) in locks.names.iter().filter(|(name, _)| name != own) {
-            if locks.age(*written) > LOCK_EXPIRY { self.parent.join(name).remove()? } else { is_contested = true }
+            let is_dead = locks.age(*written) > LOCK_EXPIRY || lease::has_ended(&name[start.len()..]);
+            if is_dead { self.parent.join(name).remove()? } else { is_contested = true }
         }
         Ok(is_contested)
     }
@@ -110,7 +111,8 @@ impl RemoteStaging {
             }
             self.plan_move(staged, path)
         })?;
-        Ok(Handover::InPlace { files, manifest: new.manifest.clone(), keeps_old_files: new.keeps_old_files })
+        let (manifest, dropped) = (new.manifest.clone(), new.dropped.clone());
+        Ok(Handover::InPlace { files, manifest, keeps_old_files: new.keeps_old_files, dropped })
     }
 
     fn hand_over(&mut self, handover: Handover, old: Option<Entry>, watch: &Watch) -> Result {
@@ -194,7 +196,12 @@ impl Staging for RemoteStaging {
         in_parallel(&new.files, |(staged, path)| watch.check().and_then(|()| staged.rename(&whole.join(path))))?;
         if new.keeps_old_files {
             let files = new.files.iter().map(|(_, path)| (whole.join(path), path.clone())).collect();
-            let gathered = NewFolder { files, manifest: new.manifest.clone(), keeps_old_files: true };
+            let gathered = NewFolder {
+                files,
+                manifest: new.manifest.clone(),
+                keeps_old_files: true,
+                dropped: new.dropped.clone(),
+            };
             return self.hand_over(self.plan_in_place(&gathered, old, watch)?, old, watch);
         }
         whole.join(MANIFEST).write_all(new.manifest.as_bytes())?;

@@ -1,0 +1,4 @@
+pub mod child;
+pub mod disk;
+pub mod path;
+pub mod process;
