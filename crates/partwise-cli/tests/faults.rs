@@ -218,6 +218,7 @@ struct Bench {
     output: PathBuf,
     is_folder: bool,
     disk: DiskKind,
+    is_incremental: bool,
 }
 
 impl Bench {
@@ -231,7 +232,7 @@ impl Bench {
         let output = folder.path().canonicalize().unwrap().join("home/out");
         query.common_mut().input = vec![folder.path().join("in.csv")];
         let is_folder = line.contains("--route") || line.contains("--parts");
-        Self { query, folder, output, is_folder, disk: DiskKind::Exchanging }
+        Self { query, folder, output, is_folder, disk: DiskKind::Exchanging, is_incremental: false }
     }
 
     /// Puts back the output that a run with `replace` starts from.
@@ -254,7 +255,8 @@ impl Bench {
         let output = Destination::Path(input.with_path(&self.output));
         let source = Source::new("in.csv", Origin::File { location: input, len: rows.len() as u64 });
         let max_bad = self.is_folder.then_some(MaxBad::Rows(1));
-        let settings = Settings { replace, max_bad, chunk_bytes: 8, ..Settings::new(2, 400) };
+        let is_incremental = self.is_incremental;
+        let settings = Settings { replace, max_bad, is_incremental, chunk_bytes: 8, ..Settings::new(2, 400) };
         let job = self.query.job().unwrap();
         let read_from_faulty_disk = |sources: &mut [Source]| {
             sources[0] = source;
@@ -348,6 +350,47 @@ fn a_split_on_an_overlay() {
 #[test]
 fn a_split_into_a_mount_point() {
     survives_every_fault_on(DiskKind::Mounted);
+}
+
+/// A night adds rows to a file that was counted. Whatever it leaves, the next must count each row once.
+fn a_night_survives_every_fault(line: &str, disk: DiskKind) {
+    let bench = Bench { disk, is_incremental: true, ..Bench::new(line) };
+    let rows = format!("{OLD}{}", NEW.split_once('\n').unwrap().1);
+    // The state holds the times of files.
+    let visible = |found: &Snapshot| -> Snapshot {
+        found.clone().into_iter().filter(|(path, _)| !path.to_string_lossy().starts_with('.')).collect()
+    };
+    bench.reset(Replace::Overwrite);
+    let old = visible(&snapshot(&bench.output));
+    let (result, sound) = bench.run(&rows, Replace::Never, None);
+    let new = visible(&snapshot(&bench.output));
+    assert!(result.is_ok() && old != new && sound.published_unsynced.is_empty(), "{result:?}");
+
+    let is_one_step = disk == DiskKind::Exchanging;
+    let first = if is_one_step { 0 } else { sound.operations.iter().position(|name| *name == "sync").unwrap() };
+    for at in first..sound.operations.len() {
+        let fault = [Fault::DeadDisk, Fault::Once, Fault::FullDisk][if is_one_step { at % 3 } else { 0 }];
+        bench.reset(Replace::Overwrite);
+        let (result, state) = bench.run(&rows, Replace::Never, Some((fault, at)));
+        let story = format!("{fault:?} at {at} of {:?}: {result:?}", state.operations);
+        let may_be_seen = |seen: Snapshot| seen == old || seen == new || !is_one_step && !has_marker(&seen);
+        assert!(state.seen.iter().map(visible).all(may_be_seen), "{story}");
+        assert!(result.is_ok() || result.is_err_and(|error| error.contains(CAUSE)), "{story}");
+        assert_eq!(bench.run(&rows, Replace::Never, None).0, Ok(()), "{story}");
+        assert!(visible(&snapshot(&bench.output)) == new && leftovers(&bench.output).is_empty(), "{story}");
+    }
+}
+
+#[test]
+fn a_night_of_groups() {
+    a_night_survives_every_fault("group --agg sum(kwh),string_agg(kwh) --route site -o out", DiskKind::Exchanging);
+}
+
+#[test]
+fn a_night_of_copied_rows_on_disks_that_cannot_exchange() {
+    for disk in [DiskKind::Network, DiskKind::Overlay, DiskKind::Mounted] {
+        a_night_survives_every_fault("split --route site --where kwh>0 -o out", disk);
+    }
 }
 
 #[test]

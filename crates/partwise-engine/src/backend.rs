@@ -1,12 +1,12 @@
 //! Where a stage's tasks run. The driver decides what is done and in which order; a back end only does it.
 
-use partwise_base::Result;
 use partwise_base::counters::Counters;
+use partwise_base::{Error, Result};
 use partwise_format::input::Source;
 use partwise_store::Location;
 use partwise_store::output::Staged;
 
-use crate::{Delivery, Files, Rejects, Settings, Shape, Side, Skew, Stage, Supply};
+use crate::{Delivery, Files, Rejects, Settings, Shape, Shuffle, Side, Skew, Stage, Supply};
 
 pub trait Backend {
     /// What a stage's map leaves for its reduce.
@@ -24,6 +24,11 @@ pub trait Backend {
 
     /// Maps every feed, and sets bad rows aside in `rejects`.
     fn map(&self, run: &StageRun, rejects: &Rejects) -> Result<(Mapped, Self::Shuffled)>;
+
+    /// Maps every feed of a stage that sorts, and brings its pairs to this process, ready to be reduced here.
+    fn shuffle(&self, _run: &StageRun, _rejects: &Rejects) -> Result<(Mapped, Shuffle)> {
+        Err(Error::usage("a job that runs this way cannot be incremental"))
+    }
 
     /// Writes the last stage's parts, or another stage's records.
     fn reduce(&self, run: &StageRun, shuffled: Self::Shuffled) -> Result<Reduced>;

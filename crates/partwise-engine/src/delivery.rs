@@ -12,7 +12,7 @@ use partwise_store::output::{
     Commit, Encoder, FileEntry, Output, Part, PartFiles, REJECTS, RejectsFile, Replace, Sink, Staged, Target,
 };
 
-use crate::{Plan, Settings, Shape, Skew};
+use crate::{Increment, Plan, Settings, Shape, Skew};
 
 pub enum Destination {
     /// A file or a folder, as the job's shape says.
@@ -32,6 +32,24 @@ pub struct Report {
     pub spilled_bytes: u64,
     /// Where the rejects were written.
     pub rejects: Option<String>,
+    /// Only an incremental run has one. Its counters are those of the new rows.
+    pub increment: Option<Increment>,
+}
+
+impl Report {
+    /// With the files that a dry run would write.
+    pub(crate) fn of_dry_run(self, staged: Vec<Staged>) -> Self {
+        let entry = |Staged { part, rows, bytes, .. }| FileEntry { path: String::new(), part, rows, bytes };
+        Self { files: staged.into_iter().map(entry).collect(), ..self }
+    }
+}
+
+/// All that a job has staged.
+pub(crate) struct Finished {
+    pub output: Option<Output>,
+    pub staged: Vec<Staged>,
+    pub extras: Vec<(Location, String)>,
+    pub report: Report,
 }
 
 /// Dropping it without a commit leaves nothing behind.
@@ -41,7 +59,7 @@ pub struct Delivery<'a> {
     /// Staged files that are no part, each with its path in the output folder.
     pub extras: Vec<(Location, String)>,
     /// The parts that get a file even with no rows.
-    promised: Vec<Part>,
+    pub(crate) promised: Vec<Part>,
     settings: &'a Settings,
     /// `None` if the job keeps no rejects.
     rejects: Option<RejectsFile>,
@@ -55,11 +73,7 @@ impl<'a> Delivery<'a> {
         destination: Destination,
         settings: &'a Settings,
     ) -> Result<Self> {
-        let parts = plan.parts.count().map_or(plan.expected.len(), |count| count as usize);
-        if parts > settings.max_parts {
-            let error = Error::usage(format_args!("{parts} parts are more than {}", settings.max_parts));
-            return Err(error.advising(Remedy::raise("max-parts")));
-        }
+        check_part_count(plan, settings)?;
         let target = match &destination {
             Destination::Path(location) => {
                 let Shape { names, job, table, .. } = shape.clone();
@@ -80,6 +94,31 @@ impl<'a> Delivery<'a> {
         }
         let rejects = begin_rejects(target.as_ref(), &with_stdin, settings)?;
         let output = target.filter(|_| !settings.dry_run).map(Output::begin).transpose()?;
+        Ok(Self::new(plan, shape, destination, output, rejects, settings))
+    }
+
+    /// For a run that has checked its `target` and begun its `output`.
+    pub(crate) fn resume(
+        plan: &Plan,
+        shape: &Shape,
+        target: &Target,
+        output: Option<Output>,
+        inputs: &[Location],
+        settings: &'a Settings,
+    ) -> Result<Self> {
+        check_part_count(plan, settings)?;
+        let rejects = begin_rejects(Some(target), inputs, settings)?;
+        Ok(Self::new(plan, shape, Destination::Path(target.location.clone()), output, rejects, settings))
+    }
+
+    fn new(
+        plan: &Plan,
+        shape: &Shape,
+        destination: Destination,
+        output: Option<Output>,
+        rejects: Option<RejectsFile>,
+        settings: &'a Settings,
+    ) -> Self {
         let sink = match (destination, &output) {
             _ if settings.dry_run => Sink::Nowhere,
             (_, Some(output)) => output.sink(""),
@@ -90,24 +129,43 @@ impl<'a> Delivery<'a> {
             if settings.dry_run { Encoder { codec: None, ..shape.encoder.clone() } } else { shape.encoder.clone() };
         let numbered = (0..plan.parts.count().unwrap_or(0)).map(Part::Number);
         let promised = numbered.chain(plan.expected.iter().cloned()).filter(|_| !shape.omits_empty_parts).collect();
-        Ok(Self {
+        Self {
             files: PartFiles::new(sink, encoder, settings.budget().file_buffers),
             output,
             extras: Vec::new(),
             promised,
             settings,
             rejects,
-        })
+        }
     }
 
-    /// Commits the parts in [`Self::files`], those that others have `staged` in the output's folder, and an empty one
-    /// for each further part that the plan promises.
     pub fn commit(
+        self,
+        staged: Vec<Staged>,
+        counters: Counters,
+        write_rejects: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<Report> {
+        let settings = self.settings;
+        let Finished { output, staged, extras, mut report } = self.finish(staged, counters, write_rejects)?;
+        match output {
+            Some(output) => {
+                report.files =
+                    output.commit(Commit { parts: staged, extras, counters: &report.counters }, &settings.watch)?
+            }
+            None if settings.dry_run => return Ok(report.of_dry_run(staged)),
+            None => report.kept = staged.into_iter().map(|staged| (staged.part, staged.kept)).collect(),
+        }
+        Ok(report)
+    }
+
+    /// Gathers the parts in [`Self::files`], those that others have `staged` in the output's folder, and an empty one
+    /// for each further part that the plan promises.
+    pub(crate) fn finish(
         self,
         mut staged: Vec<Staged>,
         mut counters: Counters,
         write_rejects: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<Report> {
+    ) -> Result<Finished> {
         let Self { files, output, mut extras, promised, settings, rejects } = self;
         let present: HashSet<_> = staged.iter().map(|staged| &staged.part).collect();
         for part in promised.iter().filter(|part| !present.contains(part)) {
@@ -122,21 +180,17 @@ impl<'a> Delivery<'a> {
             report.rejects = Some(rejects.location.to_string());
             extras.extend(rejects.write(output.as_ref(), write_rejects, &settings.watch)?);
         }
-        match output {
-            Some(output) => {
-                report.files =
-                    output.commit(Commit { parts: staged, extras, counters: &report.counters }, &settings.watch)?
-            }
-            None if settings.dry_run => {
-                report.files = staged
-                    .into_iter()
-                    .map(|Staged { part, rows, bytes, .. }| FileEntry { path: String::new(), part, rows, bytes })
-                    .collect();
-            }
-            None => report.kept = staged.into_iter().map(|staged| (staged.part, staged.kept)).collect(),
-        }
-        Ok(report)
+        Ok(Finished { output, staged, extras, report })
     }
+}
+
+fn check_part_count(plan: &Plan, settings: &Settings) -> Result {
+    let parts = plan.parts.count().map_or(plan.expected.len(), |count| count as usize);
+    if parts > settings.max_parts {
+        let error = Error::usage(format_args!("{parts} parts are more than {}", settings.max_parts));
+        return Err(error.advising(Remedy::raise("max-parts")));
+    }
+    Ok(())
 }
 
 fn begin_rejects(output: Option<&Target>, inputs: &[Location], settings: &Settings) -> Result<Option<RejectsFile>> {

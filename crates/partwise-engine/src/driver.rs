@@ -11,47 +11,90 @@ use partwise_store::Location;
 use partwise_store::output::Staged;
 
 use crate::{
-    Backend, Delivery, Destination, Feed, Job, Plan, Rejects, Report, Settings, Side, Skew, StageOutput, StageRun,
-    Supply,
+    Backend, Delivery, Destination, Feed, Files, Job, Plan, Rejects, Report, Settings, Shape, Side, Skew, StageOutput,
+    StageRun, Supply,
 };
 
-pub fn drive<B: Backend>(job: &Job, backend: &B, destination: Destination, settings: &Settings) -> Result<Report> {
-    let Some(last) = job.stages.last() else { return Err(Error::usage("a job needs at least one stage")) };
-    let mut inputs = Vec::new();
-    for index in 0..job.inputs.len() {
-        inputs.push(open_input(job, index, backend, settings).map_err(|error| explain(job, index, error))?);
-    }
-    let shape =
-        last.shape(inputs.first().and_then(|input| input.first.as_ref()).map(|(source, layout)| (source, layout)))?;
-
-    let sources: Vec<_> = inputs.iter().flat_map(|input| &input.sources).collect();
-    let mut read: Vec<_> = sources.iter().filter_map(|source| source.stored_in()).cloned().collect();
+pub fn drive(job: &Job, backend: &impl Backend, destination: Destination, settings: &Settings) -> Result<Report> {
+    let open = OpenJob::new(job, None, backend, settings)?;
+    let sources = open.inputs.iter().flat_map(|input| &input.sources);
+    let mut read: Vec<_> = sources.filter_map(|source| source.stored_in()).cloned().collect();
     for file in &job.side_files {
         read.push(Location::parse(file)?);
     }
-    let mut delivery = Delivery::begin(last.plan(), &shape, &read, destination, settings)?;
-
-    let rejects = Rejects::new(inputs.iter().flat_map(|input| input.names.clone()), settings);
-    let output =
-        StageOutput { delivery: &delivery, shape: &shape, shaped_by: inputs.first().map(|input| &input.supply) };
-    let mut driver =
-        Driver { job, inputs: &inputs, rejects: &rejects, settings, done: Vec::new(), total: JobTotals::default() };
-    for number in 0..job.stages.len() {
-        driver.run_stage(backend, (number + 1 == job.stages.len()).then_some(output))?;
-    }
-
-    let Driver { done, total: JobTotals { mut counters, skew, spilled_bytes, staged, extras }, .. } = driver;
-    counters.used = counters.read.saturating_sub(counters.skipped + counters.rejected + counters.filtered);
-    counters.warnings.tell(&settings.watch);
-    for (stage, done) in job.stages.iter().zip(done) {
-        if let Done::Ran { marks, .. } = done {
-            counters.marks = marks;
-            stage.review(&counters, &settings.watch);
-        }
-    }
-    delivery.extras = extras;
+    let mut delivery = Delivery::begin(open.plan, &open.shape, &read, destination, settings)?;
+    let Ran { staged, counters, skew, spilled_bytes, rejects } = open.run(backend, &mut delivery)?;
     let report = delivery.commit(staged, counters, &mut |file| rejects.write(file))?;
     Ok(Report { skew, spilled_bytes, ..report })
+}
+
+/// A job whose inputs have been checked, and whose output's shape is known.
+pub struct OpenJob<'a> {
+    /// The last stage's.
+    pub plan: &'a Plan,
+    pub shape: Shape,
+    job: &'a Job<'a>,
+    inputs: Vec<OpenInput>,
+    settings: &'a Settings,
+}
+
+/// What all of a job's stages did.
+pub struct Ran {
+    /// The parts that were put in the staging folder other than through [`Delivery::files`].
+    pub staged: Vec<Staged>,
+    pub counters: Counters,
+    pub skew: Option<Skew>,
+    pub spilled_bytes: u64,
+    pub rejects: Rejects,
+}
+
+impl<'a> OpenJob<'a> {
+    /// `first_files` take the place of those of the job's first input.
+    pub fn new(
+        job: &'a Job,
+        mut first_files: Option<Arc<Files>>,
+        backend: &impl Backend,
+        settings: &'a Settings,
+    ) -> Result<Self> {
+        let Some(last) = job.stages.last() else { return Err(Error::usage("a job needs at least one stage")) };
+        let mut inputs = Vec::new();
+        for (index, input) in job.inputs.iter().enumerate() {
+            let files = first_files.take().unwrap_or_else(|| input.files.clone());
+            inputs.push(open_input(job, index, files, backend, settings).map_err(|error| explain(job, index, error))?);
+        }
+        let first = inputs.first().and_then(|input| input.first.as_ref());
+        let shape = last.shape(first.map(|(source, layout)| (source, layout)))?;
+        Ok(Self { plan: last.plan(), shape, job, inputs, settings })
+    }
+
+    /// That of the source whose layout gave the shape.
+    pub fn first_name(&self) -> Option<&str> {
+        Some(&self.inputs.first()?.first.as_ref()?.0.name)
+    }
+
+    /// Runs each stage, and reviews what they counted.
+    pub fn run(&self, backend: &impl Backend, delivery: &mut Delivery) -> Result<Ran> {
+        let Self { job, inputs, settings, shape, .. } = self;
+        let rejects = Rejects::new(inputs.iter().flat_map(|input| input.names.clone()), settings);
+        let output = StageOutput { delivery, shape, shaped_by: inputs.first().map(|input| &input.supply) };
+        let mut driver =
+            Driver { job, inputs, rejects: &rejects, settings, done: Vec::new(), total: JobTotals::default() };
+        for number in 0..job.stages.len() {
+            driver.run_stage(backend, (number + 1 == job.stages.len()).then_some(output))?;
+        }
+
+        let Driver { done, total: JobTotals { mut counters, skew, spilled_bytes, staged, extras }, .. } = driver;
+        counters.used = counters.read.saturating_sub(counters.skipped + counters.rejected + counters.filtered);
+        counters.warnings.tell(&settings.watch);
+        for (stage, done) in job.stages.iter().zip(done) {
+            if let Done::Ran { marks, .. } = done {
+                counters.marks = marks;
+                stage.review(&counters, &settings.watch);
+            }
+        }
+        delivery.extras = extras;
+        Ok(Ran { staged, counters, skew, spilled_bytes, rejects })
+    }
 }
 
 struct OpenInput {
@@ -64,7 +107,13 @@ struct OpenInput {
     first: Option<(Source, Layout)>,
 }
 
-fn open_input(job: &Job, index: usize, backend: &impl Backend, settings: &Settings) -> Result<OpenInput> {
+fn open_input(
+    job: &Job,
+    index: usize,
+    files: Arc<Files>,
+    backend: &impl Backend,
+    settings: &Settings,
+) -> Result<OpenInput> {
     let input = &job.inputs[index];
     let is_same =
         |feed: &&Feed| matches!(feed, Feed::Input(other) if Arc::ptr_eq(&job.inputs[*other].files, &input.files));
@@ -72,13 +121,13 @@ fn open_input(job: &Job, index: usize, backend: &impl Backend, settings: &Settin
     let is_read_again = plans().flat_map(|plan| &plan.feeds).filter(is_same).count() > 1
         || plans().flat_map(|plan| &plan.side_feeds).any(|feed| is_same(&feed))
         || job.inputs.iter().filter(|other| Arc::ptr_eq(&other.files, &input.files)).count() > 1;
-    let sources = input.files.sources()?;
-    for warning in input.files.warnings() {
+    let sources = files.sources()?;
+    for warning in files.warnings() {
         settings.watch.add(warning);
     }
-    backend.admit(&input.files, is_read_again, settings)?;
+    backend.admit(&files, is_read_again, settings)?;
 
-    let supply = Supply::new(Some(index), input.files.clone(), input.options.clone(), input.is_counted);
+    let supply = Supply::new(Some(index), files, input.options.clone(), input.is_counted);
     let reader = supply.open(false, settings)?;
     let first = reader.first().map(|(source, layout)| (source.clone(), layout.clone()));
     let names = reader.sources().iter().map(|source| source.name.clone()).collect();

@@ -35,6 +35,14 @@ impl Files {
         self.change(|sources| Ok(sources.to_vec()))
     }
 
+    /// The sources as they are now, whenever they were first listed.
+    pub(crate) fn list_again(&self, watch: &Watch) -> Result<Vec<Source>> {
+        match &*lock(&self.sources) {
+            Some(sources) if self.addresses.is_empty() => Ok(sources.clone()),
+            _ => input::list_inputs(&self.addresses, watch),
+        }
+    }
+
     pub(crate) fn warnings(&self) -> Vec<Note> {
         self.listing.notes()
     }

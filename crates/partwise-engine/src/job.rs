@@ -12,7 +12,7 @@ use partwise_format::input::{Block, Layout, ReadOptions, Reader, Source};
 use partwise_format::table::TableSpec;
 use partwise_store::output::{Encoder, JobEntry, Part, Template};
 
-use crate::{Collector, Files, Merge, Parts, RowWriter, Side};
+use crate::{Collector, Files, GroupKeeper, Merge, Parts, Recipe, RowWriter, Side};
 
 pub struct Job<'a> {
     /// The first gives [`Stage::shape`] its layout. All are opened and checked before any row is mapped.
@@ -20,6 +20,8 @@ pub struct Job<'a> {
     pub stages: Vec<Box<dyn Stage + 'a>>,
     /// The files besides the inputs that the job reads, as the user named them. No output may replace one.
     pub side_files: Vec<PathBuf>,
+    /// What an incremental run needs to know of it, or why there can be none.
+    pub recipe: Result<Recipe>,
 }
 
 /// Some files, and how to read them.
@@ -98,6 +100,11 @@ pub trait Stage: Sync {
     /// One for each thread.
     fn reducer(&self) -> Box<dyn Reducer + '_>;
 
+    /// For a stage whose groups an incremental run can store. One for each thread.
+    fn keeper(&self) -> Option<Box<dyn GroupKeeper + '_>> {
+        None
+    }
+
     /// How the output looks. Only the last stage is asked. `first` is the first source of the job's first input that
     /// has rows or a header.
     fn shape(&self, _first: Option<(&Source, &Layout)>) -> Result<Shape> {
@@ -138,6 +145,10 @@ impl<S: Stage + ?Sized> Stage for &S {
 
     fn reducer(&self) -> Box<dyn Reducer + '_> {
         S::reducer(self)
+    }
+
+    fn keeper(&self) -> Option<Box<dyn GroupKeeper + '_>> {
+        S::keeper(self)
     }
 
     fn shape(&self, first: Option<(&Source, &Layout)>) -> Result<Shape> {

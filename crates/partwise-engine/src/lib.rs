@@ -6,7 +6,7 @@
 //!
 //! A module imports only those to its left:
 //! `cache < key < parts, prefixes < sort < table < spill < run < merge < shuffle < direct < collect < write, rejects`
-//! `< files < supply < job < reorder, map, reduce, delivery < backend < threads, driver`.
+//! `< files < supply < job < reorder, map, reduce, delivery < backend < threads, driver < incremental`.
 
 mod backend;
 mod budget;
@@ -17,6 +17,7 @@ mod direct;
 mod driver;
 mod files;
 pub mod hash;
+mod incremental;
 mod job;
 pub mod key;
 mod map;
@@ -44,8 +45,8 @@ pub use backend::{Backend, Mapped, Reduced, StageOutput, StageRun};
 pub use budget::Budget;
 pub use collect::Collector;
 pub use delivery::{Delivery, Destination, Report};
-pub use driver::drive;
 pub use files::{Files, temporary_file};
+pub use incremental::{GroupKeeper, Increment, Recipe};
 pub use job::{CopyRows, Feed, Flow, Input, Job, Mapper, Plan, Reducer, Shape, Stage};
 pub use map::{MapPhase, MappedFeed, map_feed};
 pub use merge::Merge;
@@ -61,8 +62,21 @@ pub use supply::{Side, Supply};
 pub use table::Table;
 pub use tally::{Skew, SkewTally};
 pub use threads::Threads;
-pub use workers::{Earliest, catch, in_parallel};
+pub use workers::{Earliest, catch, each_in_parallel, in_parallel};
 pub use write::RowWriter;
+
+/// Runs `job` on `backend`, and commits its output.
+pub fn drive(
+    job: &Job,
+    backend: &impl Backend,
+    destination: Destination,
+    settings: &Settings,
+) -> partwise_base::Result<Report> {
+    match settings.is_incremental {
+        true => incremental::drive(job, backend, destination, settings),
+        false => driver::drive(job, backend, destination, settings),
+    }
+}
 
 /// The rows that are evaluated, keyed and looked up together: enough to hide memory latency, few enough for the L1 cache.
 pub const BATCH: usize = 512;

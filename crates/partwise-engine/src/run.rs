@@ -21,6 +21,8 @@ pub struct Pair<'a> {
 /// The lengths of key, group and value take a byte each; or this byte is followed by four bytes for each.
 const WIDE: u8 = 255;
 
+pub const LONGEST_FENCE: usize = 256;
+
 impl<'a> Pair<'a> {
     #[inline]
     pub fn group(self) -> &'a [u8] {
@@ -63,7 +65,7 @@ impl<'a> Pair<'a> {
 
     /// The start of its group, short enough to index. Cutting a run there cuts no group.
     pub(crate) fn fence(self) -> &'a [u8] {
-        &self.key[..self.group_len.min(256)]
+        &self.key[..self.group_len.min(LONGEST_FENCE)]
     }
 }
 

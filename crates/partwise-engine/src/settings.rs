@@ -19,6 +19,8 @@ pub struct Settings {
     pub chunk_bytes: usize,
     pub sync: bool,
     pub replace: Replace,
+    /// Whether only the rows that the output has not counted are read.
+    pub is_incremental: bool,
     pub dry_run: bool,
     pub max_parts: usize,
     /// Without it, the first bad row fails the job.
@@ -36,6 +38,7 @@ impl Settings {
             chunk_bytes: 256 << 10,
             sync: true,
             replace: Replace::Never,
+            is_incremental: false,
             dry_run: false,
             max_parts: 100_000,
             max_bad: None,

@@ -107,6 +107,14 @@ impl Shuffle {
         Ok(())
     }
 
+    /// Shows `look` the runs, and keeps them.
+    pub(crate) fn with_runs<T>(&self, look: impl FnOnce(&[Run]) -> Result<T>) -> Result<T> {
+        let runs = self.take_runs()?;
+        let seen = look(&runs);
+        *lock(&self.runs) = runs;
+        seen
+    }
+
     /// Takes the runs, first merging neighbours until one thread can merge all that remain.
     pub(crate) fn take_runs(&self) -> Result<Vec<Run>> {
         let mut runs = std::mem::take(&mut *lock(&self.runs));

@@ -24,30 +24,43 @@ pub struct LocalShuffle {
     record_files: PartFiles,
 }
 
+impl LocalShuffle {
+    pub(crate) fn around(shuffle: Shuffle, settings: &Settings) -> Self {
+        let records = RecordSpool::new(settings);
+        let sink = Sink::Stream(Mutex::new(Box::new(records.clone())));
+        Self {
+            shuffle,
+            records,
+            record_files: PartFiles::new(sink, Encoder::default(), settings.budget().file_buffers),
+        }
+    }
+}
+
 impl Backend for Threads {
     type Shuffled = LocalShuffle;
 
     fn map(&self, run: &StageRun, rejects: &Rejects) -> Result<(Mapped, LocalShuffle)> {
         let (stage, settings, plan) = (run.stage, run.settings, run.stage.plan());
         stage.prepare(&run.side)?;
-        let records = RecordSpool::new(settings);
-        let sink = Sink::Stream(Mutex::new(Box::new(records.clone())));
-        let record_files = PartFiles::new(sink, Encoder::default(), settings.budget().file_buffers);
-        let files = run.output.map_or(&record_files, |output| &output.delivery.files);
-
-        let shuffle = Shuffle::new(plan.parts, plan.top, settings);
+        let local = LocalShuffle::around(Shuffle::new(plan.parts, plan.top, settings), settings);
+        let (shuffle, files) =
+            (&local.shuffle, run.output.map_or(&local.record_files, |output| &output.delivery.files));
         let (mut counters, mut tally) = (Vec::new(), SkewTally::default());
         for (feed, supply) in run.supplies.iter().enumerate() {
             // Rows that an earlier feed left in the shuffle must be written before this feed's.
             let is_direct = shuffle.bytes() == 0 && can_copy_directly(run, supply, files)?;
             let direct = is_direct.then_some(files);
-            let phase = MapPhase { stage, number: run.number, feed, supply, shuffle: &shuffle, direct, rejects };
+            let phase = MapPhase { stage, number: run.number, feed, supply, shuffle, direct, rejects };
             let fed = map_feed(&phase, settings)?;
             counters.push(fed.counters);
             tally.add(&fed.tally);
         }
         let skew = settings.dry_run.then(|| tally.skew(plan.parts, |key| stage.describe_key(key)));
-        Ok((Mapped { counters, skew }, LocalShuffle { shuffle, records, record_files }))
+        Ok((Mapped { counters, skew }, local))
+    }
+
+    fn shuffle(&self, run: &StageRun, rejects: &Rejects) -> Result<(Mapped, Shuffle)> {
+        self.map(run, rejects).map(|(mapped, local)| (mapped, local.shuffle))
     }
 
     fn reduce(&self, run: &StageRun, shuffled: LocalShuffle) -> Result<Reduced> {

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use partwise_base::{Error, Result, lock};
 
@@ -15,6 +16,23 @@ pub fn in_parallel<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<
         results.extend(others.into_iter().map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic))));
         results
     })
+}
+
+/// The result for each of `items`, in order. None is begun after one has failed, and the error is the first in order.
+pub fn each_in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let next = AtomicUsize::new(0);
+    let take = || {
+        let index = next.fetch_add(1, Relaxed);
+        Some((index, work(items.get(index)?).inspect_err(|_| next.store(items.len(), Relaxed))))
+    };
+    let results = in_parallel(threads.min(items.len()), || std::iter::from_fn(take).collect::<Vec<_>>());
+    let mut results: Vec<_> = results.into_iter().flatten().collect();
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 /// Turns a panic into an error, so that the job fails cleanly and no other worker waits for this one.

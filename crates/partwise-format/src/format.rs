@@ -11,7 +11,7 @@ use partwise_store::Location;
 use partwise_store::compress::Codec;
 
 use crate::input::{Contents, ReadOptions, Source};
-use crate::table::TableSpec;
+use crate::table::{Needs, TableSpec};
 
 /// The formats that a user can name.
 const FORMATS: &[Format] = &[
@@ -63,6 +63,17 @@ pub trait FileFormat: Sync {
     /// Makes a file at each pair's second place from the rows that are staged at its first. All get one schema.
     fn write(&self, _spec: &TableSpec, _files: &[(Location, Location)], _watch: &Watch) -> Result {
         Ok(())
+    }
+
+    /// What the values in one file of staged rows need of their columns' types, where values decide those.
+    fn needs(&self, _spec: &TableSpec, _staged: &Location, _watch: &Watch) -> Result<Vec<Needs>> {
+        Ok(Vec::new())
+    }
+
+    /// Gives `spec` the types that an `earlier` file of the same job took from its input. Returns whether copied rows
+    /// fit them.
+    fn follow(&self, _spec: &mut TableSpec, _earlier: &Location) -> Result<bool> {
+        Ok(true)
     }
 
     /// Gives the files at the pairs' first places one schema, by writing some of them again at their second places.

@@ -18,6 +18,9 @@ pub struct RunArgs {
     /// Replace the parts that this run has rows for, and keep the others
     #[arg(long, help_heading = REPLACING)]
     pub update: bool,
+    /// Read only the rows that the output folder has not counted, and merge them in; with --overwrite, start afresh
+    #[arg(long, help_heading = REPLACING, conflicts_with = "update")]
+    pub incremental: bool,
     /// Do not wait for the disk: quicker, but a power cut may lose the output
     #[arg(long, help_heading = REPLACING)]
     pub no_sync: bool,
@@ -89,6 +92,7 @@ impl RunArgs {
                 (_, true) => Replace::Update,
                 _ => Replace::Never,
             },
+            is_incremental: self.incremental,
             dry_run: self.dry_run,
             max_parts: self.max_parts.unwrap_or(defaults.max_parts),
             max_bad: bad_rows.max_bad,

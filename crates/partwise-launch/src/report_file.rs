@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use partwise_base::counters::Counters;
 use partwise_base::{Error, ErrorKind, Note, Remedy, Result, Watch};
-use partwise_engine::Report;
+use partwise_engine::{Increment, Report};
 use partwise_store::output::FileEntry;
 use partwise_store::{Entry, Location};
 use serde::Serialize;
@@ -46,6 +46,8 @@ struct ReportJson<'a> {
     status: &'static str,
     counters: &'a Counters,
     files: &'a [FileEntry],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    incremental: Option<&'a Increment>,
     warnings: Vec<&'a str>,
     seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -110,6 +112,7 @@ impl ReportFile {
             status,
             counters: &report.counters,
             files: &report.files,
+            incremental: report.increment.as_ref(),
             warnings: notes.iter().filter(|note| note.is_warning).map(|note| note.text.as_str()).collect(),
             seconds: took.as_millis() as f64 / 1000.0,
             error: error.map(|error| ErrorEntry {

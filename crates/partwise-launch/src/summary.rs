@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use indicatif::{BinaryBytes, HumanCount};
 use partwise_base::quoted;
-use partwise_engine::{Report, Skew};
-use partwise_store::output::{FileEntry, Part};
+use partwise_engine::{Increment, Report, Skew};
+use partwise_store::output::{FileEntry, Part, some_of};
 use unicode_width::UnicodeWidthStr;
 
 /// `output` is the file or folder, as the user named it; a job that wrote to stdout has none.
@@ -21,8 +21,15 @@ pub fn show_report(report: &Report, output: Option<&str>, took: Duration, quiet:
 }
 
 fn summary(out: &mut impl Write, report: &Report, output: Option<&str>, took: Duration) -> io::Result<()> {
+    if let Some(increment) = &report.increment {
+        write_files_found(out, increment)?;
+    }
     write_rows_read(out, report)?;
-    if let Some(output) = output {
+    if let (Some(output), Some(Increment { changed_parts, .. })) = (output, &report.increment) {
+        let (all, seconds) = (counted(report.files.len() as u64, "file"), took.as_secs_f64());
+        let changed = if changed_parts.is_empty() { String::new() } else { format!(": {}", some_of(changed_parts)) };
+        writeln!(out, "changed {} of {all} in {output} in {seconds:.2} s{changed}", changed_parts.len())?;
+    } else if let Some(output) = output {
         let bytes = BinaryBytes(report.files.iter().map(|file| file.bytes).sum());
         let (rows, files) = (counted(report.counters.written, "row"), counted(report.files.len() as u64, "file"));
         let spilled = if report.spilled_bytes > 0 {
@@ -46,6 +53,18 @@ fn summary(out: &mut impl Write, report: &Report, output: Option<&str>, took: Du
         counters.iter().try_for_each(|(name, count)| writeln!(out, "counter {group}: {name}={count}"))?;
     }
     Ok(())
+}
+
+fn write_files_found(out: &mut impl Write, increment: &Increment) -> io::Result<()> {
+    let Increment { new, grown, renamed, unchanged, gone, .. } = increment;
+    let named = |what: &str, names: &[String]| match names.len() {
+        0 => format!("0 {what}"),
+        count => format!("{} {what} ({})", HumanCount(count as u64), some_of(names)),
+    };
+    let renamed = if renamed.is_empty() { String::new() } else { named("renamed", renamed) + ", " };
+    let (new, grown, unchanged, gone) =
+        (named("new", new), named("grown", grown), HumanCount(*unchanged), HumanCount(*gone));
+    writeln!(out, "input files: {new}, {grown}, {renamed}{unchanged} unchanged, {gone} gone")
 }
 
 fn write_rows_read(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -76,6 +95,14 @@ fn skewed(files: &[FileEntry]) -> Option<(&FileEntry, f64)> {
 
 fn dry_run(out: &mut impl Write, report: &Report, skew: &Skew) -> io::Result<()> {
     const BAR: f64 = 40.0;
+    if let Some(increment) = &report.increment {
+        write_files_found(out, increment)?;
+        if report.counters.read == 0 {
+            writeln!(out, "there is nothing to count")?;
+            return out.flush();
+        }
+        writeln!(out)?;
+    }
     let routed: HashMap<_, _> = skew.parts.iter().map(|(part, rows)| (part, *rows)).collect();
     let rows_in =
         |file: &FileEntry| if routed.is_empty() { file.rows } else { routed.get(&file.part).copied().unwrap_or(0) };

@@ -23,6 +23,7 @@ mod padding;
 mod partition;
 mod peek;
 mod program;
+mod recipe;
 mod route;
 mod rows;
 mod rowwise;

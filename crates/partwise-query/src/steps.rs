@@ -8,6 +8,7 @@ use partwise_format::input::same_name;
 
 use crate::join::Assembly;
 use crate::options::{CommonArgs, GroupArgs, MapArgs, SortArgs, SplitArgs};
+use crate::recipe::recipe;
 use crate::rows::{NamedRows, RowSource, StepRows, find_step};
 use crate::step::{StepColumns, StepPlace};
 use crate::syntax::{Span, parse_join};
@@ -55,8 +56,8 @@ impl Query {
     pub fn job_on(&self, input: Files) -> Result<Job<'static>> {
         check_tables(self.common(), [self].into_iter())?;
         let (mut assembly, source) = (Assembly::new(), RowSource::Files(input.into()));
-        self.add(&StepPlace { source, earlier: &[], is_last: true }, &mut assembly)?;
-        Ok(assembly.job)
+        let given = self.add(&StepPlace { source, earlier: &[], is_last: true }, &mut assembly)?;
+        Ok(Job { recipe: recipe(&[self], &given, &assembly.lookups), ..assembly.job })
     }
 
     fn add(&self, place: &StepPlace, assembly: &mut Assembly) -> Result<StepColumns> {
@@ -81,6 +82,10 @@ pub fn job_of_steps(input: Vec<PathBuf>, steps: &[JobStep]) -> Result<Job<'stati
         let source = source(&query.common().input, before, &earlier).map_err(within)?;
         let place = StepPlace { source, earlier: &earlier, is_last: number == steps.len() };
         let given = query.add(&place, &mut assembly).map_err(within)?;
+        if number == steps.len() {
+            let queries: Vec<_> = steps.iter().map(|step| &step.query).collect();
+            assembly.job.recipe = recipe(&queries, &given, &assembly.lookups);
+        }
         let stage = assembly.job.stages.len() - 1;
         before = RowSource::Step(StepRows { name: label.clone(), stage, columns: given.columns, naming: given.naming });
         if let Some(name) = name {

@@ -1,6 +1,6 @@
 //! Where bytes live: the local disk, HDFS and S3, compression, and the commit of an output.
 //!
-//! A module imports only those to its left: `store < local, hdfs, s3 < address < location < compress, encoding < output`.
+//! A module imports only those to its left: `stamp < store < local, hdfs, s3 < address < location < compress, encoding < output`.
 
 mod address;
 pub mod compress;
@@ -14,8 +14,10 @@ mod network;
 pub mod output;
 #[cfg(feature = "s3")]
 mod s3;
+mod stamp;
 mod store;
 
-pub use local::Local;
+pub use local::{Local, local_stamp};
 pub use location::{Location, Sequential};
+pub use stamp::Stamp;
 pub use store::{Disk, Entry, ReadAt, Remote, Store, Upload};

@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 use partwise_platform::disk::{self, FileExt, patiently};
 use partwise_platform::path::{is_missing, literal};
 
-use super::{Disk, Entry, ReadAt, Store, Upload};
+use super::{Disk, Entry, ReadAt, Stamp, Store, Upload};
 
 pub struct Local;
 
@@ -63,6 +63,18 @@ impl Store for Local {
 
     fn disk(&self) -> Option<&dyn Disk> {
         Some(self)
+    }
+}
+
+/// `None` if no file is there.
+pub fn local_stamp(path: &Path) -> io::Result<Option<Stamp>> {
+    match fs::metadata(literal(path)) {
+        Ok(found) => {
+            let stamp = Stamp::by_time(found.len(), found.modified()?);
+            Ok(found.is_file().then(|| Stamp { change_mark: disk::change_mark(&found), ..stamp }))
+        }
+        Err(error) if is_missing(&error) => Ok(None),
+        Err(error) => Err(error),
     }
 }
 

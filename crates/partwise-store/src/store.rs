@@ -8,6 +8,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use crate::Stamp;
+
 /// A local disk, an HDFS cluster or an S3 bucket. Calls block.
 pub trait Store: Send + Sync {
     /// What stands before a path in an address: nothing, `hdfs://host:port` or `s3://bucket`.
@@ -21,6 +23,14 @@ pub trait Store: Send + Sync {
         let mut names = self.list(folder)?;
         names.retain(|(name, _)| name.as_encoded_bytes().starts_with(start.as_bytes()));
         Ok(names)
+    }
+    /// Of a remote store: the stamps of at least those files in a folder whose names begin with `start`.
+    fn list_stamps(&self, folder: &Path, start: &str) -> io::Result<Vec<(String, Stamp)>> {
+        let stamp = |(name, entry): (OsString, Entry)| match entry {
+            Entry::File { len } => Some((name.into_string().ok()?, Stamp { len, ..Stamp::default() })),
+            _ => None,
+        };
+        Ok(self.list_starting(folder, start)?.into_iter().filter_map(stamp).collect())
     }
     fn open(&self, path: &Path) -> io::Result<Arc<dyn ReadAt>>;
     /// Creates or replaces a file, with the folders above it.

@@ -34,7 +34,8 @@ pub fn execute(job: &StreamJob, sources: &[Source], output: &Location, settings:
     for location in sources.iter().filter_map(Source::location) {
         side_files.push(if location.is_local() { location.path.clone() } else { PathBuf::from(location.to_string()) });
     }
-    let stages = partwise_engine::Job { inputs: Vec::new(), stages: vec![Box::new(&processes)], side_files };
+    let recipe = partwise_engine::Recipe::refusal();
+    let stages = partwise_engine::Job { inputs: Vec::new(), stages: vec![Box::new(&processes)], side_files, recipe };
     let report = drive(&stages, &processes, Destination::Path(output.clone()), settings)?;
     if !job.output.is_marked {
         output.join(SUCCESS).remove()?;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use partwise_base::{Error, ErrorKind, Remedy, Result, Watch};
 use partwise_engine::{
-    Backend, Destination, Files, Flow, Job, Mapped, Parts, Reduced, Rejects, Report, Settings, StageRun, Supply, drive,
+    Backend, Destination, Files, Flow, Job, Mapped, Parts, Reduced, Rejects, Report, Settings, Shuffle, Side, StageRun,
+    Supply, drive, each_in_parallel,
 };
 use partwise_format::input::{Origin, Source};
 use partwise_store::Location;
@@ -18,7 +19,8 @@ use crate::bundle::{Bundle, FindProgram};
 use crate::gather::gather;
 use crate::order::{Assignment, OutputOrder, SharedSource, SharedSupply, StageOrder, outline};
 use crate::properties::ClusterProperties;
-use crate::transfer::{TRANSFERS_AT_ONCE, copy, each_in_parallel, store};
+use crate::transfer::{TRANSFERS_AT_ONCE, copy, store};
+use crate::wire::{receive, token};
 use crate::work::{StageFolder, Work};
 use crate::{sample, splits};
 
@@ -85,51 +87,21 @@ impl Backend for Client<'_> {
     }
 
     fn map(&self, run: &StageRun, rejects: &Rejects) -> Result<(Mapped, Reduced)> {
-        let (plan, watch, folder) = (run.stage.plan(), &run.settings.watch, self.work.stage(run.number));
-        let before_upload = run.supplies.iter().map(Supply::sources).collect::<Result<Vec<_>>>()?;
-        let mut feeds = Vec::new();
-        let mut assignments = Vec::new();
-        for (feed, supply) in run.supplies.iter().enumerate() {
-            let shared = self.share(supply, watch)?;
-            let sources = supply.sources()?;
-            let can_split = |index: usize| sources[index].can_split(&supply.options);
-            for sources in splits::assign(&shared.sources, can_split, self.properties.split_bytes)? {
-                assignments.push(Assignment { map: assignments.len() as u32, feed, sources });
-            }
-            feeds.push(shared.only_model(supply.first_source));
-        }
-        write_assignments(&assignments, &folder)?;
+        self.run_application(run, false, rejects)
+    }
 
-        let maps = assignments.len() as u32;
-        let is_stream = run.output.is_some_and(|output| output.delivery.files.is_one_stream());
-        let reducers = if is_stream { 1 } else { reducers(run, maps, self.properties.reducers) };
-        let parts = if is_cut_freely(run) { Parts::Ranges(reducers) } else { plan.parts };
-        let has_cuts = matches!(parts, Parts::Ranges(_)) && reducers > 1;
-        let output = match run.output.and_then(|output| output.shaped_by) {
-            Some(input) => {
-                Some(OutputOrder { shaped_by: self.share(input, watch)?.only_model(input.first_source), is_stream })
-            }
-            None => None,
-        };
-        let order = StageOrder {
-            outline: outline(self.job),
-            stage: run.number,
-            passed_over: run.side.passed_over.clone(),
-            feeds,
-            side_feeds: run.side.supplies.iter().map(|supply| self.share(supply, watch)).collect::<Result<_>>()?,
-            output,
-            parts,
-            maps,
-            reducers,
-            cuts: has_cuts.then(|| sample::cuts(run, parts, &before_upload)).transpose()?,
-            parts_folder: self.parts_folder(run).to_string(),
-            failures_folder: folder.failures().to_string(),
-        };
-        if self.job.stages.len() > 1 {
-            watch.note(format!("stage {} of {}", run.number + 1, self.job.stages.len()));
-        }
-        (self.run_tasks)(&order, &folder)?;
-        gather(&folder.receipts(), &order, &assignments, rejects, watch)
+    fn shuffle(&self, run: &StageRun, rejects: &Rejects) -> Result<(Mapped, Shuffle)> {
+        let run = StageRun { output: None, supplies: run.supplies.clone(), side: run.side.clone(), ..*run };
+        let (mapped, reduced) = self.run_application(&run, true, rejects)?;
+        let (plan, folder, settings) = (run.stage.plan(), self.parts_folder(&run), run.settings);
+        run.stage.prepare(&Side { settings: settings.clone(), ..run.side.clone() })?;
+        let shuffle = Shuffle::new(plan.parts, plan.top, settings);
+        settings.watch.begin("fetching", None);
+        each_in_parallel(&reduced.staged, shuffle.budget.threads, |staged| {
+            settings.watch.check()?;
+            receive(folder.join(&staged.file).read()?.buffered(), token(0, 1), 1, &shuffle)
+        })?;
+        Ok((mapped, shuffle))
     }
 
     fn reduce(&self, run: &StageRun, mut reduced: Reduced) -> Result<Reduced> {
@@ -173,6 +145,55 @@ impl<'a> Client<'a> {
         // A task has already encoded the rows for stdout, header and all, so they go round the driver's stream.
         let destination = output.map_or_else(|| Destination::Stream(Box::new(io::sink())), Destination::Path);
         drive(self.job, self, destination, settings)
+    }
+
+    fn run_application(&self, run: &StageRun, hands_back: bool, rejects: &Rejects) -> Result<(Mapped, Reduced)> {
+        let (plan, watch, folder) = (run.stage.plan(), &run.settings.watch, self.work.stage(run.number));
+        let before_upload = run.supplies.iter().map(Supply::sources).collect::<Result<Vec<_>>>()?;
+        let mut feeds = Vec::new();
+        let mut assignments = Vec::new();
+        for (feed, supply) in run.supplies.iter().enumerate() {
+            let shared = self.share(supply, watch)?;
+            let sources = supply.sources()?;
+            let can_split = |index: usize| sources[index].can_split(&supply.options);
+            for sources in splits::assign(&shared.sources, can_split, self.properties.split_bytes)? {
+                assignments.push(Assignment { map: assignments.len() as u32, feed, sources });
+            }
+            feeds.push(shared.only_model(supply.first_source));
+        }
+        write_assignments(&assignments, &folder)?;
+
+        let maps = assignments.len() as u32;
+        let is_stream = run.output.is_some_and(|output| output.delivery.files.is_one_stream());
+        let reducers = if is_stream { 1 } else { reducers(run, maps, self.properties.reducers) };
+        let parts = if is_cut_freely(run) { Parts::Ranges(reducers) } else { plan.parts };
+        let has_cuts = matches!(parts, Parts::Ranges(_)) && reducers > 1;
+        let output = match run.output.and_then(|output| output.shaped_by) {
+            Some(input) => {
+                Some(OutputOrder { shaped_by: self.share(input, watch)?.only_model(input.first_source), is_stream })
+            }
+            None => None,
+        };
+        let order = StageOrder {
+            outline: outline(self.job),
+            stage: run.number,
+            passed_over: run.side.passed_over.clone(),
+            feeds,
+            side_feeds: run.side.supplies.iter().map(|supply| self.share(supply, watch)).collect::<Result<_>>()?,
+            output,
+            hands_back,
+            parts,
+            maps,
+            reducers,
+            cuts: has_cuts.then(|| sample::cuts(run, parts, &before_upload)).transpose()?,
+            parts_folder: self.parts_folder(run).to_string(),
+            failures_folder: folder.failures().to_string(),
+        };
+        if self.job.stages.len() > 1 {
+            watch.note(format!("stage {} of {}", run.number + 1, self.job.stages.len()));
+        }
+        (self.run_tasks)(&order, &folder)?;
+        gather(&folder.receipts(), &order, &assignments, rejects, watch)
     }
 
     /// Whether tasks can reach it. This machine's keys to S3 are never sent to them.

@@ -5,11 +5,11 @@ use std::io::BufRead;
 
 use partwise_base::counters::Counters;
 use partwise_base::{Result, Watch};
-use partwise_engine::{Mapped, Reduced, Reject, Rejects, Skew};
+use partwise_engine::{Mapped, Reduced, Reject, Rejects, Skew, each_in_parallel};
 use partwise_store::Location;
 
 use crate::order::{Assignment, Receipt, StageOrder, TaskId, read_json};
-use crate::transfer::{TRANSFERS_AT_ONCE, each_in_parallel};
+use crate::transfer::TRANSFERS_AT_ONCE;
 
 /// The parts come in the order of their keys. The tasks' bad rows go to `rejects`, and their notes to `watch`.
 pub fn gather(

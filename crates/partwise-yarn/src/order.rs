@@ -5,7 +5,7 @@ use std::ops::Range;
 use partwise_base::counters::Counters;
 use partwise_base::{Error, ErrorKind, Note, Remedy, Result};
 use partwise_engine::{Files, Job, Parts, Plan, Settings, Side, Skew, Supply};
-use partwise_format::input::{Origin, Source};
+use partwise_format::input::{Origin, Source, TextRange};
 use partwise_store::output::Staged;
 use partwise_store::{Entry, Location};
 use serde::de::DeserializeOwned;
@@ -24,6 +24,8 @@ pub struct StageOrder {
     pub side_feeds: Vec<SharedSupply>,
     /// Only the last stage has one.
     pub output: Option<OutputOrder>,
+    /// Whether the reducers only hand their pairs back, in one file each, for the client to reduce.
+    pub hands_back: bool,
     /// The plan's, or the ranges that its one part is cut into.
     pub parts: Parts,
     pub maps: u32,
@@ -104,6 +106,8 @@ pub struct SharedSource {
     pub len: u64,
     pub number: usize,
     pub split: Option<Range<u64>>,
+    /// The start, end, first line and footer lines of a [`TextRange`].
+    pub only: Option<[u64; 4]>,
     pub folders: Vec<(String, String)>,
 }
 
@@ -116,19 +120,24 @@ impl SharedSource {
             len,
             number: source.number,
             split: None,
+            only: source.only.map(|only| [only.start, only.end, only.first_line, only.footer_lines]),
             folders: source.folders.clone(),
         })
     }
 
-    /// Refuses a file whose length has changed, since each task would read a different version of it.
+    /// Refuses a file whose length has changed, since each task would read a different version of it. One of which only
+    /// a range is read may grow.
     fn source(&self) -> Result<Source> {
-        let Self { name, address, len, number, split, folders } = self.clone();
+        let Self { name, address, len, number, split, only, folders } = self.clone();
         let location = Location::parse(address)?;
-        if location.stat()? != Some(Entry::File { len }) {
+        let only =
+            only.map(|[start, end, first_line, footer_lines]| TextRange { start, end, first_line, footer_lines });
+        let fits = |now: u64| now == len || now > len && only.is_some_and(|only| only.end < u64::MAX);
+        if !matches!(location.stat()?, Some(Entry::File { len }) if fits(len)) {
             let error = Error::failed("it was changed or removed after the job began").in_file(name);
             return Err(error.advising(Remedy::other("run the job again")));
         }
-        Ok(Source { number, split, folders, ..Source::new(name, Origin::File { location, len }) })
+        Ok(Source { number, split, only, folders, ..Source::new(name, Origin::File { location, len }) })
     }
 }
 

@@ -6,11 +6,11 @@ use std::io::{Read, Seek};
 use partwise_base::{Error, Result};
 use partwise_engine::{Job, Reduction, Settings, Shape, Share, Shuffle, reduce_runs, temporary_file};
 use partwise_store::Location;
-use partwise_store::output::{Encoder, PartFiles, Replace, Sink};
+use partwise_store::output::{Encoder, Part, PartFiles, Replace, Sink, Staged};
 
 use crate::order::{Receipt, StageOrder, TaskId, write_json};
 use crate::transfer::store;
-use crate::wire::{receive, token};
+use crate::wire::{Sender, receive, token};
 
 /// Parts are staged under names that start with `attempt`, so that two attempts never meet. The receipt in `folder`
 /// says which files count.
@@ -25,6 +25,9 @@ pub fn reduce(
     let stage = &*job.stages[order.stage];
     let shuffle = Shuffle::new(order.parts, stage.plan().top, settings);
     receive(records, token(index, order.reducers), order.maps, &shuffle)?;
+    if order.hands_back {
+        return hand_back(&shuffle, order, (index, attempt), folder);
+    }
     stage.prepare(&order.side(job, settings)?)?;
 
     let shape = match &order.output {
@@ -67,4 +70,17 @@ pub fn reduce(
     let (notes, spilled_bytes) = (settings.watch.notes(), shuffle.spilled_bytes());
     let receipt = Receipt { counters, notes, spilled_bytes, parts, ..Receipt::default() };
     write_json(&TaskId::Reduce(index).receipt(folder), &receipt)
+}
+
+/// Writes all the pairs in order, as one map would send them to one reducer.
+fn hand_back(shuffle: &Shuffle, order: &StageOrder, (index, attempt): (u32, &str), folder: &Location) -> Result {
+    Location::parse(&order.parts_folder)?.join(attempt).write_with(|file| {
+        let mut sender = Sender::new(file, 0, 1);
+        shuffle.drain(|pair| sender.push(0, pair)).and_then(|()| sender.finish()).map_err(std::io::Error::other)
+    })?;
+    let pairs = Staged { part: Part::Number(index), file: attempt.into(), rows: 0, bytes: 0, kept: Vec::new() };
+    write_json(
+        &TaskId::Reduce(index).receipt(folder),
+        &Receipt { parts: vec![(Vec::new(), pairs)], ..Receipt::default() },
+    )
 }

@@ -5,10 +5,8 @@
 use std::sync::Arc;
 
 use partwise_base::{Result, Watch};
-use partwise_engine::{Collector, Parts, Shuffle, Stage, StageRun, catch};
+use partwise_engine::{Collector, Parts, Shuffle, Stage, StageRun, catch, each_in_parallel};
 use partwise_format::input::{Block, Pace, ReadOptions, Reader, Source};
-
-use crate::transfer::each_in_parallel;
 
 /// In sorted input a cut can fall only in a window, so there must be many windows for each range.
 const WINDOWS_FOR_A_RANGE: u64 = 16;

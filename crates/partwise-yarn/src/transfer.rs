@@ -1,10 +1,8 @@
 //! Moves bytes between this machine and the cluster.
 
 use std::io::{self, Read, Write};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use partwise_base::{Error, Result, Watch};
-use partwise_engine::in_parallel;
 use partwise_store::Location;
 
 /// These threads mostly wait for servers.
@@ -33,21 +31,4 @@ pub fn copy(mut from: impl Read, name: &str, mut write: impl FnMut(&[u8]) -> Res
             Err(cause) => return Err(Error::io("read", name, cause)),
         }
     }
-}
-
-/// The results in the order of `items`, or the first failure among them. No item is begun after a failure.
-pub fn each_in_parallel<T: Sync, R: Send>(
-    items: &[T],
-    threads: usize,
-    work: impl Fn(&T) -> Result<R> + Sync,
-) -> Result<Vec<R>> {
-    let next = AtomicUsize::new(0);
-    let take = || {
-        let index = next.fetch_add(1, Relaxed);
-        Some((index, work(items.get(index)?).inspect_err(|_| next.store(items.len(), Relaxed))))
-    };
-    let results = in_parallel(threads.min(items.len()), || std::iter::from_fn(take).collect::<Vec<_>>());
-    let mut results: Vec<_> = results.into_iter().flatten().collect();
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
 }

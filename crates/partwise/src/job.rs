@@ -224,7 +224,12 @@ impl JobDefinition {
             inputs.push(Input::counted(files(&given).into(), reading.options.clone()));
         }
         let stages = self.stages.iter().map(|stage| Box::new(TypedStage { job: self, stage }) as _).collect();
-        Ok(partwise_engine::Job { inputs, stages, side_files: self.side_files.clone() })
+        Ok(partwise_engine::Job {
+            inputs,
+            stages,
+            side_files: self.side_files.clone(),
+            recipe: partwise_engine::Recipe::refusal(),
+        })
     }
 
     /// Finds what the builder's types cannot rule out.

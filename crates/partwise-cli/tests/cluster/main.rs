@@ -3,6 +3,7 @@
 //! A job on the cluster takes half a minute, so each test checks all that its one job can show.
 
 mod inputs;
+mod nights;
 mod program;
 mod scene;
 mod stages;
@@ -13,6 +14,7 @@ use std::process::{ExitCode, Stdio};
 use libtest_mimic::{Arguments, Trial};
 use partwise_platform::child::in_own_group;
 
+use crate::nights::{nights_on_both_stores, nights_on_the_cluster};
 use crate::scene::{Scene, application_report, assert_says, contents, example, names, run};
 use crate::stages::{
     a_chain_of_two_inputs_on_the_library, a_job_of_three_steps, a_shuffled_join, a_window,
@@ -53,6 +55,8 @@ fn main() -> ExitCode {
         a_shuffled_join,
         a_window,
         a_job_of_three_steps,
+        nights_on_both_stores,
+        nights_on_the_cluster,
         quoted_line_breaks_and_rejects,
         a_terminal_gets_an_aligned_table_and_no_bar_over_it,
         killed_attempts_change_nothing,

@@ -123,7 +123,7 @@ pub fn contents(folder: &str) -> BTreeMap<String, String> {
         let address = format!("{folder}/{name}");
         let location = Location::parse(&address).unwrap();
         if let Some(Entry::File { .. }) = location.stat().unwrap() {
-            files.insert(name, String::from_utf8(location.read_all().unwrap()).unwrap());
+            files.insert(name, String::from_utf8_lossy(&location.read_all().unwrap()).into());
         } else {
             files.extend(contents(&address).into_iter().map(|(path, text)| (format!("{name}/{path}"), text)));
         }

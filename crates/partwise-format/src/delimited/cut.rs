@@ -35,6 +35,12 @@ impl ChunkSummary {
         let lines = if is_plain { memchr_iter(b'\n', chunk).count() as u64 } else { count_lines(chunk) };
         Self { lines, has_quote: last_quote.is_some(), proven_end }
     }
+
+    /// The lines in the bytes that were `carried` and in its `chunk` up to `end`.
+    pub fn lines_before(&self, end: usize, carried: &[u8], chunk: &[u8]) -> u64 {
+        let split_crlf = u64::from(carried.ends_with(b"\r") && chunk.starts_with(b"\n"));
+        count_lines(carried) + self.lines - count_lines(&chunk[end..]) - split_crlf
+    }
 }
 
 /// The start of a row that the chunks so far do not finish.

@@ -13,6 +13,7 @@ use crate::input::{Block, ReadOptions};
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
+    text: String,
     regex: Regex,
     /// The index and the name of each named group.
     groups: Vec<(usize, String)>,
@@ -33,11 +34,15 @@ impl FromStr for Pattern {
         if groups.is_empty() {
             return Err(r"a pattern needs a named group for each column, such as (?<bytes>\d+)".into());
         }
-        Ok(Self { regex, groups, caches: Arc::default() })
+        Ok(Self { text: text.into(), regex, groups, caches: Arc::default() })
     }
 }
 
 impl Pattern {
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.groups.iter().map(|(_, name)| name.clone()).collect()
     }

@@ -68,7 +68,7 @@ impl Source {
         Ok(Sequential::new(Arc::new(file), 0..len))
     }
 
-    pub(crate) fn cannot_read(&self, cause: io::Error) -> Error {
+    pub fn cannot_read(&self, cause: io::Error) -> Error {
         match cause.kind() {
             io::ErrorKind::UnexpectedEof => {
                 Error::failed(format_args!("cannot read {}: it is cut off ({cause})", self.name))

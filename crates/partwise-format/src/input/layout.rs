@@ -38,6 +38,8 @@ pub struct Layout {
     /// The first lines after those, in which to look for the cause of a bad row.
     pub(crate) sample: Vec<u8>,
     pub(crate) preamble: Preamble,
+    /// The bytes of its text that lie before the first row.
+    pub(crate) rows_start: u64,
     /// Whether the first line starts with `#`, and is not taken for a comment.
     pub(crate) began_with_hash: bool,
     pub(crate) dialect: Dialect,
@@ -65,6 +67,7 @@ impl Default for Layout {
             written_names: Vec::new(),
             has_pattern: false,
             skipped_lines: 0,
+            rows_start: 0,
             sample: Vec::new(),
             preamble: Preamble::default(),
             began_with_hash: false,

@@ -12,7 +12,7 @@ use partwise_store::encoding::{BOM, Decoder, Encoding, UTF_8};
 use partwise_store::{ReadAt, Sequential};
 
 use super::bytes::{Stream, fill};
-use super::{Contents, Layout, Origin, ReadOptions, Section, Source};
+use super::{Contents, Layout, Origin, ReadOptions, Section, Source, TextRange};
 use crate::Format;
 use crate::delimited::{self, Delimiter, Ending, Footer, Head, line_len, whole_lines};
 use crate::format::Cutting;
@@ -95,11 +95,13 @@ impl Source {
         let head = start.head(head_len, options, delimiter);
         let sample = if head_len > SAMPLE_BYTES { whole_lines(&head.text[..SAMPLE_BYTES]) } else { head.text };
         (layout.sample, layout.skipped_lines) = (sample.into(), start.passed_lines);
-        let layout = Arc::new(Layout { has_bom, schema, ..layout });
+        let rows_start = start.passed_bytes + layout.preamble.bytes as u64;
+        let layout = Arc::new(Layout { has_bom, schema, rows_start, ..layout });
 
         let is_first_split = self.split.as_ref().is_none_or(|split| split.start == 0);
         let rank = self.first_position();
-        if is_first_split {
+        let only = self.only.unwrap_or(TextRange::ALL);
+        if is_first_split && only.start == 0 {
             let mut counters = lock(counters);
             count_skipped(&mut counters, start.passed_lines.min(skip) + layout.preamble.comments);
             for warning in delimited::warnings::about_start(&head, &layout) {
@@ -111,18 +113,21 @@ impl Source {
         let ended = move |Ending { footer_lines, tail }| {
             let warning = delimited::warnings::about_end(&name, &tail, &seen, skip_footer).filter(|_| !is_lines);
             let mut counters = lock(&counters);
-            count_skipped(&mut counters, footer_lines);
+            count_skipped(&mut counters, footer_lines + only.footer_lines);
             if let Some(warning) = warning {
                 counters.warnings.add(rank, warning);
             }
         };
 
-        let first_line = if is_first_split { start.passed_lines + layout.preamble.lines + 1 } else { 1 };
-        let footer = Footer { lines: skip_footer, dialect: layout.dialect, max_bytes: options.max_row_bytes };
-        let first_row = start.passed_bytes + layout.preamble.bytes as u64;
+        let first_line = only.first_line.max(start.passed_lines + layout.preamble.lines + 1);
+        let first_line = if is_first_split { first_line } else { 1 };
+        // A range that has an end has left the footer out already.
+        let lines = if only.end == u64::MAX { skip_footer } else { 0 };
+        let footer = Footer { lines, dialect: layout.dialect, max_bytes: options.max_row_bytes };
+        let first_row = rows_start.max(only.start);
         let (feed, before) = match start.into_rest(layout.preamble.bytes) {
             Rest::File(Sequential { file, range }) => {
-                let mut rows = first_row..range.end;
+                let mut rows = first_row..range.end.min(only.end).max(first_row);
                 if is_first_split || skip_footer > 0 {
                     let (end, ending) = footer.find(&*file, rows.clone()).map_err(|cause| self.cannot_read(cause))?;
                     rows.end = end;
@@ -136,9 +141,22 @@ impl Source {
             }
             // A stream cannot be shared out, so its first split has it all.
             Rest::Stream(_) if !is_first_split => (Feed::Stream(Box::new(io::empty())), None),
-            Rest::Stream(stream) => (Feed::Stream(Box::new(footer.take_off(stream, ended))), None),
+            Rest::Stream(stream) => {
+                let rows = self.skip(stream, first_row - rows_start)?.take(only.end.saturating_sub(first_row));
+                (Feed::Stream(Box::new(footer.take_off(rows, ended))), None)
+            }
         };
         Ok(Opened { layout, feeds: vec![feed], first_line, before })
+    }
+
+    /// Its text from `offset` on, for a source that is text as it is stored.
+    pub(super) fn text_from(&self, offset: u64, options: &ReadOptions, watch: &Arc<Watch>) -> Result<Stream> {
+        match Start::of_text(self, options, watch)?.into_rest(0) {
+            Rest::File(Sequential { file, range }) => {
+                Ok(Box::new(Sequential::new(file, offset.min(range.end)..range.end)))
+            }
+            Rest::Stream(stream) => self.skip(stream, offset),
+        }
     }
 
     /// The part of the file's `rows` that belongs to this split.
@@ -156,7 +174,9 @@ impl Source {
             }
             delimited::row_start(Sequential::new(file.clone(), at..rows.end), &layout.dialect, options.max_row_bytes)
         };
-        let own = cut(split.start)?..cut(split.end)?;
+        // A range of rows may end beyond the length that the file had when it was shared out.
+        let is_last = matches!(self.origin, Origin::File { len, .. } if split.end >= len && split.start < len);
+        let own = cut(split.start)?..if is_last { rows.end } else { cut(split.end)? };
         if own.start > own.end {
             let error = Error::failed("its quotes do not pair up, so it cannot be shared between tasks");
             return Err(io::Error::other(error));

@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use partwise_base::{Error, Result, lock};
 
 use super::{Block, Layout, ReadOptions};
-use crate::delimited::{Carry, ChunkSummary, count_lines, too_long};
+use crate::delimited::{Carry, ChunkSummary, too_long};
 
 /// Room before a chunk for the carry, so that joining them seldom moves the chunk.
 pub const HEADROOM: usize = 4096;
@@ -80,8 +80,7 @@ impl Relay {
             }
             return Ok(Text::default());
         };
-        let split_crlf = u64::from(carry.ends_with(b"\r") && chunk.starts_with(b"\n"));
-        let lines = count_lines(&carry) + summary.lines - count_lines(&chunk[end..]) - split_crlf;
+        let lines = summary.lines_before(end, &carry, chunk);
         baton.line += lines;
         drop(baton);
 

@@ -17,8 +17,25 @@ pub struct Source {
     pub number: usize,
     /// Read only the rows that belong to these bytes. Ranges laid end to end share out a file's rows exactly.
     pub split: Option<Range<u64>>,
+    /// Read only these of its rows. Its splits share them out.
+    pub only: Option<TextRange>,
     /// The keys and values of the `key=value` folders between the address and it. Null is empty text.
     pub folders: Vec<(String, String)>,
+}
+
+/// Whole rows of a source, by their offsets in its text as the reader sees it: decompressed, and in UTF-8.
+#[derive(Clone, Copy, Debug)]
+pub struct TextRange {
+    pub start: u64,
+    pub end: u64,
+    /// The line at `start`.
+    pub first_line: u64,
+    /// Those of `--skip-footer`, which lie after `end`.
+    pub footer_lines: u64,
+}
+
+impl TextRange {
+    pub const ALL: Self = Self { start: 0, end: u64::MAX, first_line: 1, footer_lines: 0 };
 }
 
 #[derive(Clone, Debug)]
@@ -56,10 +73,13 @@ impl Source {
     /// A split's positions start at its offset, which must not reach into the next file's.
     pub const LARGEST_TO_SPLIT: u64 = (1 << super::LINE_BITS) - 1;
 
+    /// Every source's number is below this.
+    pub const MOST: usize = super::MAX_SOURCES;
+
     pub(crate) const MOST_SHEETS: usize = 1 << 12;
 
     pub fn new(name: impl ToString, origin: Origin) -> Self {
-        Self { name: name.to_string(), origin, number: 0, split: None, folders: Vec::new() }
+        Self { name: name.to_string(), origin, number: 0, split: None, only: None, folders: Vec::new() }
     }
 
     pub fn location(&self) -> Option<&Location> {

@@ -9,6 +9,7 @@ mod objects;
 
 use std::sync::Arc;
 
+pub(crate) use array::as_lines;
 pub(crate) use objects::{keys, split_objects};
 use partwise_base::{Result, Watch};
 
@@ -51,7 +52,7 @@ impl FileFormat for Json {
     }
 
     fn open(&self, source: &Source, options: &ReadOptions, watch: &Arc<Watch>) -> Result<Contents> {
-        let text = array::as_lines(source.decompressed(watch)?, options.encoding);
+        let text = as_lines(source.decompressed(watch)?, options.encoding);
         Ok(Contents::Converted { text: text.map_err(|cause| source.cannot_read(cause))?, schema: None })
     }
 }

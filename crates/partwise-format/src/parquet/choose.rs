@@ -10,17 +10,7 @@ use partwise_base::{Error, Remedy, Result, quoted};
 
 use super::columns::{Columns, nullable};
 use crate::table::spelling::{Decimal, parse};
-use crate::table::{ColumnType, Schema, StagedValue};
-
-/// What the values of a column need from its type.
-#[derive(Clone, Copy, Default)]
-pub struct Needs {
-    pub whole_digits: usize,
-    pub scale: usize,
-    pub passes_i64: bool,
-    pub has_offset: bool,
-    pub has_nanos: bool,
-}
+use crate::table::{ColumnType, Needs, Schema, StagedValue};
 
 impl Needs {
     /// A value that does not parse is refused when it is written.
@@ -52,14 +42,6 @@ impl Needs {
             self.has_offset |= time.offset.is_some();
             self.has_nanos |= time.nanos % 1000 != 0;
         }
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.whole_digits = self.whole_digits.max(other.whole_digits);
-        self.scale = self.scale.max(other.scale);
-        self.passes_i64 |= other.passes_i64;
-        self.has_offset |= other.has_offset;
-        self.has_nanos |= other.has_nanos;
     }
 }
 

@@ -15,6 +15,7 @@ mod leaf;
 mod nested;
 mod pages;
 mod read;
+mod resume;
 mod row_group;
 mod widen;
 mod write;
@@ -27,7 +28,7 @@ use partwise_store::Location;
 
 use crate::format::{Cutting, FileFormat, Syntax};
 use crate::input::{Contents, ReadOptions, Source};
-use crate::table::TableSpec;
+use crate::table::{Needs, TableSpec};
 
 pub struct Parquet;
 
@@ -58,6 +59,14 @@ impl FileFormat for Parquet {
 
     fn write(&self, spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result {
         write::write(spec, files, watch)
+    }
+
+    fn needs(&self, spec: &TableSpec, staged: &Location, watch: &Watch) -> Result<Vec<Needs>> {
+        Ok(write::cut(spec, staged, watch)?.1)
+    }
+
+    fn follow(&self, spec: &mut TableSpec, earlier: &Location) -> Result<bool> {
+        resume::follow(spec, earlier)
     }
 
     fn unify(&self, spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result<Vec<bool>> {

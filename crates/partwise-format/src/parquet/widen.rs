@@ -8,14 +8,14 @@ use partwise_base::{Error, Remedy, Result, Watch, lock, quoted};
 use partwise_store::Location;
 
 use super::Columns;
-use super::choose::{Needs, field_for};
+use super::choose::field_for;
 use super::columns::same_type;
 use super::kind::Kind;
 use super::read::ParquetFile;
 use super::row_group::RowGroup;
 use super::write::{in_parallel, write};
 use crate::input::{Block, Pace, Section, same_name};
-use crate::table::{ColumnType, Schema, TableSpec};
+use crate::table::{ColumnType, Needs, Schema, TableSpec};
 
 /// Writes each file whose types are narrower than another's again, at its pair's second place. Says which it wrote.
 pub fn unify(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result<Vec<bool>> {

@@ -16,13 +16,13 @@ use partwise_base::{Error, Remedy, Result, Watch, lock};
 use partwise_store::compress::Codec;
 use partwise_store::{Location, Sequential, Upload};
 
-use super::choose::{Needs, columns_for};
+use super::choose::columns_for;
 use super::columns::{Columns, nullable};
 use super::encode::{Encoded, RowEncoder, encode, failed};
 use super::kind::Kind;
 use crate::records::{LENGTH_BYTES, length_at};
 use crate::table::staged::Row;
-use crate::table::{Schema, StagedValue, TableSpec, guard};
+use crate::table::{Needs, Schema, StagedValue, TableSpec, guard};
 
 /// A row group ends after so many rows, or so many staged bytes.
 const ROW_GROUP_ROWS: usize = 256 << 10;
@@ -38,22 +38,13 @@ pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
         Schema::Parquet(_) => &[],
         Schema::Workbook => return Err(Error::usage("rows of a workbook can be copied only to a workbook")),
     };
-    let needs = Mutex::new(vec![Needs::default(); computed.len()]);
+    let mut needs = spec.least_needs.clone();
+    needs.resize(computed.len(), Needs::default());
+    let needs = Mutex::new(needs);
     let cuts = Mutex::new(vec![Vec::new(); files.len()]);
     in_parallel(spec.threads.min(spec.memory / (8 << 20)), files.len(), |part| {
         watch.check()?;
-        let mut own = vec![Needs::default(); computed.len()];
-        let groups = cut(
-            spec,
-            &files[part].0,
-            watch,
-            #[inline(always)]
-            |column, value| {
-                if let Some((_, of)) = computed.get(column) {
-                    own[column].note(value, *of);
-                }
-            },
-        )?;
+        let (groups, own) = cut(spec, &files[part].0, watch)?;
         lock(&cuts)[part] = groups;
         lock(&needs).iter_mut().zip(own).for_each(|(needs, own)| needs.add(own));
         Ok(())
@@ -97,19 +88,19 @@ fn properties(codec: Option<Codec>, columns: &Columns) -> Result<WriterPropertie
     Ok(Arc::new(properties.build()))
 }
 
-/// The staged bytes of each row group of a part. A part with no rows has one empty range.
-fn cut(
-    spec: &TableSpec,
-    staged: &Location,
-    watch: &Watch,
-    mut note: impl FnMut(usize, StagedValue),
-) -> Result<Vec<Range<u64>>> {
+/// The staged bytes of each row group of a part, and what its computed columns need. A part with no rows has one empty
+/// range.
+pub fn cut(spec: &TableSpec, staged: &Location, watch: &Watch) -> Result<(Vec<Range<u64>>, Vec<Needs>)> {
+    let computed = if let Schema::Computed(computed) = &spec.schema { &computed[..] } else { &[] };
+    let mut needs = vec![Needs::default(); computed.len()];
     let (mut groups, mut group, mut rows) = (Vec::new(), 0..0, 0);
     let mut reader = StagedRows::new(spec, staged, staged.read()?, watch);
     while let Some(len) = reader.next(
         #[inline(always)]
         |column, value| {
-            note(column, value);
+            if let Some((_, of)) = computed.get(column) {
+                needs[column].note(value, *of);
+            }
             Ok(())
         },
     )? {
@@ -122,7 +113,7 @@ fn cut(
     if rows > 0 || groups.is_empty() {
         groups.push(group);
     }
-    Ok(groups)
+    Ok((groups, needs))
 }
 
 struct Writing<'a> {

@@ -52,6 +52,26 @@ pub enum ColumnType {
     Field(usize),
 }
 
+/// What the values of a column need from its type.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Needs {
+    pub whole_digits: usize,
+    pub scale: usize,
+    pub passes_i64: bool,
+    pub has_offset: bool,
+    pub has_nanos: bool,
+}
+
+impl Needs {
+    pub fn add(&mut self, other: Self) {
+        self.whole_digits = self.whole_digits.max(other.whole_digits);
+        self.scale = self.scale.max(other.scale);
+        self.passes_i64 |= other.passes_i64;
+        self.has_offset |= other.has_offset;
+        self.has_nanos |= other.has_nanos;
+    }
+}
+
 /// How to write a table.
 #[derive(Clone, Debug)]
 pub struct TableSpec {
@@ -62,6 +82,8 @@ pub struct TableSpec {
     pub codec: Option<Codec>,
     /// The columns of the job's first input file.
     pub input: Option<Schema>,
+    /// What each computed column's type must hold besides the values that are written.
+    pub least_needs: Vec<Needs>,
     /// What writing may use.
     pub threads: usize,
     pub memory: usize,
@@ -70,7 +92,7 @@ pub struct TableSpec {
 impl TableSpec {
     /// It is written on one thread, until whoever runs the job allows more.
     pub fn new(format: Format, schema: Schema, header: Vec<u8>, codec: Option<Codec>) -> Self {
-        Self { format, schema, header, codec, input: None, threads: 1, memory: 0 }
+        Self { format, schema, header, codec, input: None, least_needs: Vec::new(), threads: 1, memory: 0 }
     }
 
     /// Refuses what [`write`] would refuse whatever the rows are, so that a job can fail before it starts.

@@ -7,6 +7,7 @@ mod exact;
 mod extreme;
 mod first;
 mod float_sum;
+mod kept;
 mod plan;
 mod quantile;
 mod spread;
@@ -17,6 +18,7 @@ mod sum;
 
 use std::cmp::Ordering::{Greater, Less};
 
+pub use kept::KeptGroups;
 use partwise_base::Result;
 pub use plan::{AggregateCall, Aggregates, Arrival, Use, with_columns};
 pub use state::{ReduceRoom, RowPlace};

@@ -113,6 +113,11 @@ pub fn with_columns<'a, C>(uses: &'a [Use], mut columns: &'a [C]) -> impl Iterat
 }
 
 impl Use {
+    /// Such as `sum`, which a count is too.
+    pub fn name(&self) -> &str {
+        self.identity.split(' ').next().unwrap_or_default()
+    }
+
     /// What it takes from a row: the value, then what orders it.
     pub fn results(&self) -> impl Iterator<Item = &Typed> {
         std::iter::once(&self.value).chain(self.order.results())

@@ -116,12 +116,24 @@ impl Aggregate for Quantile {
     }
 
     fn merge(&mut self, slot: &mut Cell, written: &[u8], _: &mut Heap) -> Result {
-        let (values, &[low, high, scale, has_wide]) = written.split_last_chunk().unwrap_or((&[], &[0; 4]));
+        let (values, count, [scale, has_wide]) = split_piece(written);
         let group = self.spooled.get_or(slot, || SpooledGroup { start: self.spool.end(), ..SpooledGroup::default() });
-        group.count += u64::from(u16::from_le_bytes([low, high]));
+        group.count += u64::from(count);
         group.scale = group.scale.max(scale);
         group.has_wide |= has_wide != 0;
         self.spool.push(|out| out.extend_from_slice(values))
+    }
+
+    fn join_pieces(&self, joined: &mut Vec<u8>, piece: &[u8]) -> Option<bool> {
+        let ((old, old_count, old_marks), (values, count, marks)) = (split_piece(joined), split_piece(piece));
+        if old_count > 0 && old_count + count > PIECE {
+            return Some(false);
+        }
+        joined.truncate(old.len());
+        joined.extend_from_slice(values);
+        joined.extend_from_slice(&(old_count + count).to_le_bytes());
+        joined.extend_from_slice(&[old_marks[0].max(marks[0]), old_marks[1] | marks[1]]);
+        Some(true)
     }
 
     fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {
@@ -165,6 +177,13 @@ impl Aggregate for Quantile {
     fn memory(&self) -> usize {
         size_of_val(&self.blocks[..]) + size_of_val(&self.wide.numbers[..])
     }
+}
+
+/// A piece's values, their count, and then their longest scale and whether any is wide.
+#[inline(always)]
+fn split_piece(piece: &[u8]) -> (&[u8], u16, [u8; 2]) {
+    let (values, &[low, high, scale, has_wide]) = piece.split_last_chunk().unwrap_or((&[], &[0; 4]));
+    (values, u16::from_le_bytes([low, high]), [scale, has_wide])
 }
 
 impl Quantile {

@@ -22,7 +22,7 @@ pub trait Aggregate: Send {
     fn add(&mut self, slot: &mut Cell, value: Cell, place: RowPlace, heap: &mut Heap) -> Result;
 
     /// Appends a held state, in bytes that do not depend on the machine. A state that may be large appends only a
-    /// piece, and returns true while there is more.
+    /// piece, and returns true while there is more. `--incremental` stores these bytes, so they must never change.
     fn write(&mut self, _slot: &mut Cell, _out: &mut Vec<u8>) -> bool {
         false
     }
@@ -30,6 +30,12 @@ pub trait Aggregate: Send {
     /// Takes in what one call of `write` appended.
     fn merge(&mut self, _slot: &mut Cell, _written: &[u8], _heap: &mut Heap) -> Result {
         Ok(())
+    }
+
+    /// For a state that is written in pieces: adds `piece` to `joined`, which may be empty, and says whether there was
+    /// room for it.
+    fn join_pieces(&self, _joined: &mut Vec<u8>, _piece: &[u8]) -> Option<bool> {
+        None
     }
 
     /// Of a held state. It may be a fault.

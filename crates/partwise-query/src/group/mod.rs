@@ -10,12 +10,12 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use partwise_base::counters::Counters;
 use partwise_base::{Error, Result, Watch};
-use partwise_engine::{Feed, Flow, Mapper, Parts, Plan, Reducer, Reorder, Settings, Shape, Side, Stage};
+use partwise_engine::{Feed, Flow, GroupKeeper, Mapper, Parts, Plan, Reducer, Reorder, Settings, Shape, Side, Stage};
 use partwise_format::input::{Layout, Reader, Source};
 use partwise_store::output::{JobEntry, Meaning};
 
 use self::scope::GroupScope;
-use crate::aggregate::Aggregates;
+use crate::aggregate::{Aggregates, KeptGroups};
 use crate::bind::bind;
 use crate::builder::{Type, Typed};
 use crate::join::{Assembly, Reading};
@@ -198,6 +198,10 @@ impl Stage for Group {
 
     fn reducer(&self) -> Box<dyn Reducer + '_> {
         Box::new(reduce::GroupReducer::new(self))
+    }
+
+    fn keeper(&self) -> Option<Box<dyn GroupKeeper + '_>> {
+        Some(Box::new(KeptGroups::new(&self.aggregates.uses)))
     }
 
     fn describe_key(&self, bytes: &[u8]) -> String {

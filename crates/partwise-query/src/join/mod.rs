@@ -9,11 +9,12 @@ mod by_position;
 mod hot;
 mod table;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use partwise_base::{Error, Result};
-use partwise_engine::{Feed, Input, Job, Plan, Side};
+use partwise_engine::{Feed, Input, Job, Plan, Recipe, Side};
 
 use self::by_key::ByKey;
 use self::by_position::ByPosition;
@@ -25,6 +26,8 @@ use crate::rows::{BoundRows, RowSource, Rows};
 /// A job being put together.
 pub struct Assembly {
     pub job: Job<'static>,
+    /// The addresses of its lookup tables, as it has them.
+    pub lookups: BTreeSet<String>,
     room: Arc<Room>,
 }
 
@@ -48,12 +51,14 @@ struct Joining {
 
 impl Assembly {
     pub fn new() -> Self {
-        Self { job: Job { inputs: Vec::new(), stages: Vec::new(), side_files: Vec::new() }, room: Arc::default() }
+        let job = Job { inputs: Vec::new(), stages: Vec::new(), side_files: Vec::new(), recipe: Recipe::refusal() };
+        Self { job, lookups: BTreeSet::new(), room: Arc::default() }
     }
 
     /// Adds the inputs and the stages that must come before a command's own.
     pub fn read(&mut self, bound: BoundRows) -> Reading {
         self.job.side_files.extend(bound.side_files);
+        self.lookups.extend(bound.meaning.lookups.into_keys());
         let rows = Arc::new(bound.rows);
         let is_step = matches!(rows.columns.source, RowSource::Step(_));
         let mut reading = Reading { feed: self.feed(&rows, true), rows, joins: Vec::new(), is_step };

@@ -142,6 +142,7 @@ impl<'a> RowBinder<'a> {
         let mut side_files = std::mem::take(&mut builder.side_files);
         side_files.extend(tables.iter().flat_map(|table| table.builder.side_files.clone()));
         let mut meaning = builder.meaning;
+        meaning.lookups.extend(tables.iter().flat_map(|table| table.builder.meaning.lookups.clone()));
         meaning.tz.clone_from(&args.reading.tz);
         meaning.filter = in_words("--where", args.filter.as_slice())?;
         let definitions = [&args.names, &args.parameters, &args.each, &args.join, &args.left_join, &args.full_join];

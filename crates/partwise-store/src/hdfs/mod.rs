@@ -16,7 +16,7 @@ use partwise_base::lock;
 
 use self::cluster::{Cluster, plain};
 use super::network::{changed, check_range, joined, missing, wait};
-use super::{Entry, ReadAt, Remote, Store, Upload};
+use super::{Entry, ReadAt, Remote, Stamp, Store, Upload};
 
 #[derive(Clone)]
 pub struct Hdfs(Arc<Cluster>);
@@ -62,6 +62,11 @@ impl Store for Hdfs {
         Ok(self.statuses(folder)?.map(|(name, status)| (name.into(), entry(&status))).collect())
     }
 
+    fn list_stamps(&self, folder: &Path, _: &str) -> io::Result<Vec<(String, Stamp)>> {
+        let files = self.statuses(folder)?.filter(|(_, status)| !status.isdir);
+        Ok(files.map(|(name, file)| (name, Stamp::by_time(file.length as u64, written(&file)))).collect())
+    }
+
     fn open(&self, path: &Path) -> io::Result<Arc<dyn ReadAt>> {
         let path = absolute(path)?;
         let opened = self.status(&path)?.filter(|status| !status.isdir).ok_or_else(missing)?;
@@ -105,10 +110,8 @@ impl Remote for Hdfs {
     }
 
     fn stamps(&self, folder: &Path, start: &str) -> io::Result<Vec<(String, Option<SystemTime>)>> {
-        let written =
-            |file: FileStatus| (!file.isdir).then(|| UNIX_EPOCH + Duration::from_millis(file.modification_time));
         let statuses = self.statuses(folder)?.filter(|(name, _)| name.starts_with(start));
-        Ok(statuses.map(|(name, status)| (name, written(status))).collect())
+        Ok(statuses.map(|(name, status)| (name, (!status.isdir).then(|| written(&status)))).collect())
     }
 }
 
@@ -156,6 +159,10 @@ impl ReadAt for OpenFile {
 
 fn absolute(path: &Path) -> io::Result<String> {
     Ok(format!("/{}", joined(path)?))
+}
+
+fn written(file: &FileStatus) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(file.modification_time)
 }
 
 fn entry(status: &FileStatus) -> Entry {

@@ -71,7 +71,20 @@ impl Target {
             let error = Error::usage("an update needs a folder of parts");
             return Err(error.advising(Remedy::option("to replace one file", "overwrite")));
         }
-        if self.replace != Replace::Never && self.location.stat()?.is_some() {
+        if self.replace != Replace::Never {
+            self.check_inputs(inputs)?;
+        }
+        if !staging::was_cut_short(&self.location)? {
+            staging::between_commits(&self.location, || self.old_manifest())?;
+        } else if self.replace == Replace::Never {
+            return Err(self.refuse_existing("has a commit that was cut short"));
+        }
+        Ok(())
+    }
+
+    /// Refuses an output that is one of `inputs`, or holds one.
+    pub fn check_inputs(&self, inputs: &[Location]) -> Result {
+        if self.location.stat()?.is_some() {
             let output = self.location.resolved()?;
             for input in inputs {
                 if input.resolved()?.within(&output).is_some() {
@@ -82,12 +95,12 @@ impl Target {
                 }
             }
         }
-        if !staging::was_cut_short(&self.location)? {
-            staging::between_commits(&self.location, || self.old_manifest())?;
-        } else if self.replace == Replace::Never {
-            return Err(self.refuse_existing("has a commit that was cut short"));
-        }
         Ok(())
+    }
+
+    /// The rest of [`Self::check`], for a run that holds the lock.
+    pub fn check_standing(&self) -> Result {
+        self.old_manifest().map(drop)
     }
 
     /// Checks what stands in the output's place, and returns the manifest that an update builds on.
@@ -136,6 +149,15 @@ impl Output {
     /// Stages parts under names that start with `stem`.
     pub fn sink(&self, stem: &str) -> Sink {
         Sink::Folder { folder: self.folder().clone(), stem: stem.into(), output: self.target.location.to_string() }
+    }
+
+    /// Keeps other runs from committing until this one has ended, which it then does with [`Self::publish`].
+    pub fn lock(&mut self, watch: &Watch) -> Result {
+        self.staging.lock(watch)
+    }
+
+    pub fn publish(mut self, new: &NewFolder, watch: &Watch) -> Result {
+        self.staging.publish_folder(new, watch)
     }
 
     /// Returns the files of the output as it now stands.

@@ -120,7 +120,7 @@ pub struct Staged {
 /// Small enough that a dozen parts' buffers stay in the cache (`split` benchmark).
 const FLUSH_BYTES: usize = 128 << 10;
 /// Each flush is a member of its own, and small members pack badly.
-const COMPRESSED_FLUSH_BYTES: usize = 1 << 20;
+pub const COMPRESSED_FLUSH_BYTES: usize = 1 << 20;
 
 impl PartFiles {
     pub fn new(sink: Sink, encoder: Encoder, buffer_limit: usize) -> Self {

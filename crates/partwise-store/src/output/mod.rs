@@ -12,16 +12,19 @@ mod naming;
 mod part;
 mod rejects;
 mod staging;
+mod standing;
 mod update;
 
 pub use commit::{Commit, Convert, Output, Replace, Target};
-pub use files::{Encoder, PartFile, PartFiles, Sink, Staged};
+pub use files::{COMPRESSED_FLUSH_BYTES, Encoder, PartFile, PartFiles, Sink, Staged};
 pub use job::{JobEntry, Meaning, PartCount, Rule};
-pub use manifest::FileEntry;
+pub use manifest::{FileEntry, Manifest, is_inside};
 pub use naming::Template;
 pub use part::Part;
 pub use rejects::RejectsFile;
-pub use staging::PENDING_INSIDE;
+pub use staging::{NewFolder, PENDING_INSIDE};
+pub use standing::Standing;
+pub use update::some_of;
 
 /// Present only while a folder is whole.
 pub const SUCCESS: &str = "_SUCCESS";

@@ -15,6 +15,10 @@ pub fn check(folder: &Location, job: &JobEntry) -> Result<Manifest> {
             .advising(Remedy::option("to replace it whole", "overwrite"))
     };
     let manifest = Manifest::read(folder)?.map_err(|problem| refuse(Error::failed(problem)))?;
+    if manifest.ledger.is_some() {
+        let error = Error::failed("it was written with --incremental, whose totals an update would spoil");
+        return Err(refuse(error.advising(Remedy::option("to add the new rows", "incremental"))));
+    }
     let differences = job.differences(&manifest.job);
     if !differences.is_empty() {
         let mut error = Error::failed("another job wrote it");
@@ -66,7 +70,8 @@ impl Outcome {
     }
 }
 
-fn some_of(paths: &[&str]) -> String {
+/// For a message: the first few, and how many more there are.
+pub fn some_of<S: std::borrow::Borrow<str>>(paths: &[S]) -> String {
     const SHOWN: usize = 12;
     if paths.len() <= SHOWN {
         return paths.join(", ");

@@ -22,7 +22,7 @@ use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectSto
 use self::settings::Settings;
 use self::upload::PieceSize;
 use super::network::{FIRST_ANSWER, changed, check_range, joined, missing, misuse, wait, within};
-use super::{Entry, ReadAt, Remote, Store, Upload};
+use super::{Entry, ReadAt, Remote, Stamp, Store, Upload};
 
 pub struct S3 {
     prefix: String,
@@ -134,6 +134,17 @@ impl Store for S3 {
     fn list_starting(&self, folder: &Path, start: &str) -> io::Result<Vec<(OsString, Entry)>> {
         let entry = |object: Option<ObjectMeta>| object.map_or(Entry::Folder, |file| Entry::File { len: file.size });
         Ok(self.names(folder, start)?.into_iter().map(|(name, object)| (name.into(), entry(object))).collect())
+    }
+
+    fn list_stamps(&self, folder: &Path, start: &str) -> io::Result<Vec<(String, Stamp)>> {
+        // S3's times are whole seconds.
+        let stamp = |ObjectMeta { size, last_modified, e_tag, .. }| Stamp {
+            len: size,
+            modified: Some(last_modified.into()),
+            version: e_tag,
+            change_mark: String::new(),
+        };
+        Ok(self.names(folder, start)?.into_iter().filter_map(|(name, object)| Some((name, stamp(object?)))).collect())
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn ReadAt>> {

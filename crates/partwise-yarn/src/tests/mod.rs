@@ -104,7 +104,12 @@ impl Scene {
 
     fn job<'a>(&self, sort: &'a Sort) -> Job<'a> {
         let input = Input::counted(Files::new(vec![self.place("in").path]).into(), sort.options.clone());
-        Job { inputs: vec![input], stages: vec![Box::new(sort)], side_files: Vec::new() }
+        Job {
+            inputs: vec![input],
+            stages: vec![Box::new(sort)],
+            side_files: Vec::new(),
+            recipe: partwise_engine::Recipe::refusal(),
+        }
     }
 
     fn here(&self, sort: &Sort) -> Result<Report> {

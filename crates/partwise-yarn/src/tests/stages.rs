@@ -125,7 +125,12 @@ fn job(scene: &Scene, parts: Parts, is_needed: bool, side: Feed) -> Job<'static>
     let gather = Plan { feeds: vec![Feed::Input(0), Feed::Input(1)], ..Plan::new(parts, Flow::Reduce) };
     let print = Plan { feeds: vec![Feed::Stage(0)], side_feeds: vec![side], ..Plan::new(Parts::ONE, Flow::Copy) };
     let (gather, print) = (Gather { plan: gather, is_needed }, Print { plan: print, side_rows: OnceLock::new() });
-    Job { inputs, stages: vec![Box::new(gather), Box::new(print)], side_files: Vec::new() }
+    Job {
+        inputs,
+        stages: vec![Box::new(gather), Box::new(print)],
+        side_files: Vec::new(),
+        recipe: partwise_engine::Recipe::refusal(),
+    }
 }
 
 fn run_here(scene: &Scene, job: &Job) -> Result<Report> {

@@ -2,7 +2,9 @@
 //! and the old one and the new one must never both be gone.
 //!
 //! The local disk stands in for both kinds of store in the quick tests. `scripts/test-cluster` runs the real ones,
-//! with every fifth request failing, or all of them if `PARTWISE_EVERY_FAULT` is set.
+//! with only some of the requests failing, or all of them if `PARTWISE_EVERY_FAULT` is set.
+
+mod nights;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -266,16 +268,20 @@ fn hidden_names(home: &Location) -> Vec<String> {
     home.list_starting(".").unwrap().into_iter().map(|(name, _)| name.into_string().unwrap()).collect()
 }
 
+/// This saves waiting for a dead run's lease and its lock to expire.
+fn free_leases(home: &Location) {
+    for name in hidden_names(home).iter().filter(|name| name.ends_with(".lease") || name.contains("-lock-")) {
+        home.join(name).remove().unwrap();
+    }
+}
+
 /// Commits `parts` to `home/out` with a fault. Returns the result, or `None` if the commit made too few requests.
 fn commit_with(fault: Fault, home: &Location, replace: Replace, parts: Parts) -> Option<Result> {
     let faulty = Faulty { inner: home.store.clone(), fault: Arc::default(), requests: Arc::default() };
     let staged = stage(&Location { store: Arc::new(faulty.clone()), path: home.path.join("out") }, replace, parts);
     faulty.fault.set(fault).unwrap();
     let result = commit(staged.unwrap(), &Watch::default());
-    // This saves waiting for the run's lease and its lock to expire.
-    for name in hidden_names(home).iter().filter(|name| name.ends_with(".lease") || name.contains("-lock-")) {
-        home.join(name).remove().unwrap();
-    }
+    free_leases(home);
     (faulty.requests.load(SeqCst) > fault.at).then_some(result)
 }
 
@@ -357,11 +363,30 @@ mod on_real_servers {
     use super::*;
 
     /// Refuses any servers but the test cluster's, before it contacts one.
-    fn fail_requests_in(root: &str, changes: Range<usize>) {
+    fn home(root: &str, test: impl std::fmt::Display) -> Location {
         assert_eq!(env::var("AWS_ENDPOINT_URL").as_deref(), Ok("http://127.0.0.1:19030"));
         assert!(env::var_os("AWS_ENDPOINT_URL_S3").is_none());
-        let home = Location::parse(format!("{root}/commits-{}-{}", std::process::id(), changes.start)).unwrap();
-        fail_requests(&home, changes, if env::var_os("PARTWISE_EVERY_FAULT").is_some() { 1 } else { 5 });
+        Location::parse(format!("{root}/commits-{}-{test}", std::process::id())).unwrap()
+    }
+
+    fn step(usual: usize) -> usize {
+        if env::var_os("PARTWISE_EVERY_FAULT").is_some() { 1 } else { usual }
+    }
+
+    fn fail_requests_in(root: &str, changes: Range<usize>) {
+        fail_requests(&home(root, changes.start), changes, step(5));
+    }
+
+    #[test]
+    #[ignore = "needs scripts/test-cluster"]
+    fn nights_on_hdfs() {
+        nights::fail_requests(&home("hdfs://127.0.0.1:19000/tmp", "nights"), step(17));
+    }
+
+    #[test]
+    #[ignore = "needs scripts/test-cluster"]
+    fn nights_on_s3() {
+        nights::fail_requests(&home("s3://partwise", "nights"), step(17));
     }
 
     #[test]
