@@ -1,4 +1,4 @@
-//! What every other crate shares: the error type, a job's counters and progress, and the calendar.
+//! What every other crate shares: the error type, a job's counters and progress, threads, and the calendar.
 
 pub mod counters;
 mod error;
@@ -7,6 +7,7 @@ mod remedy;
 pub mod time;
 mod warnings;
 mod watch;
+pub mod workers;
 
 pub use error::{Error, ErrorKind, Result, closest, quoted};
 pub use remedy::Remedy;

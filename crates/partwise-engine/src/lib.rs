@@ -38,7 +38,6 @@ mod table;
 mod tally;
 mod threads;
 mod turns;
-mod workers;
 mod write;
 
 pub use backend::{Backend, Mapped, Reduced, StageOutput, StageRun};
@@ -51,6 +50,7 @@ pub use job::{CopyRows, Feed, Flow, Input, Job, Mapper, Plan, Reducer, Shape, St
 pub use map::{MapPhase, MappedFeed, map_feed};
 pub use merge::Merge;
 pub use parts::Parts;
+pub use partwise_base::workers::{Earliest, catch, each_in_parallel, in_parallel};
 pub use prefixes::ShortPrefixes;
 pub use reduce::{Reduction, Share, reduce_runs};
 pub use rejects::{MaxBad, Reject, Rejects, refuse_bad_rows};
@@ -62,7 +62,6 @@ pub use supply::{Side, Supply};
 pub use table::Table;
 pub use tally::{Skew, SkewTally};
 pub use threads::Threads;
-pub use workers::{Earliest, catch, each_in_parallel, in_parallel};
 pub use write::RowWriter;
 
 /// Runs `job` on `backend`, and commits its output.

@@ -10,8 +10,7 @@ use crate::merge::{KeyRange, Merge};
 use crate::run::{PageWriter, Pair, Run};
 use crate::sample::KeySample;
 use crate::spill::Spill;
-use crate::workers::in_parallel;
-use crate::{Budget, Parts, Settings};
+use crate::{Budget, Parts, Settings, in_parallel};
 
 pub struct Shuffle {
     pub parts: Parts,

@@ -21,3 +21,6 @@ pub use local::{Local, local_stamp};
 pub use location::{Location, Sequential};
 pub use stamp::Stamp;
 pub use store::{Disk, Entry, ReadAt, Remote, Store, Upload};
+
+/// How many threads may wait for a remote store's answers.
+pub const REQUESTS_AT_ONCE: usize = 16;

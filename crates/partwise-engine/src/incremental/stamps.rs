@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use partwise_base::Result;
-use partwise_store::{Location, Stamp};
+use partwise_store::{Location, REQUESTS_AT_ONCE, Stamp};
 
 use crate::each_in_parallel;
 use crate::key::common_len;
-
-pub const REQUESTS_AT_ONCE: usize = 16;
 
 /// `None` for a file that is not there.
 pub fn stamps(files: &[Location]) -> Result<Vec<Option<Stamp>>> {

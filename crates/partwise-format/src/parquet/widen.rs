@@ -1,10 +1,11 @@
 //! Gives the files of one folder one schema. Other tools take the first file's types for all, and round or fail.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use parquet::schema::types::TypePtr;
-use partwise_base::{Error, Remedy, Result, Watch, lock, quoted};
+use partwise_base::workers::each_in_parallel;
+use partwise_base::{Error, Remedy, Result, Watch, quoted};
 use partwise_store::Location;
 
 use super::Columns;
@@ -13,9 +14,9 @@ use super::columns::same_type;
 use super::kind::Kind;
 use super::read::ParquetFile;
 use super::row_group::RowGroup;
-use super::write::{in_parallel, write};
+use super::write::write;
 use crate::input::{Block, Pace, Section, same_name};
-use crate::table::{ColumnType, Needs, Schema, TableSpec};
+use crate::table::{ColumnType, Needs, Schema, TableSpec, guard};
 
 /// Writes each file whose types are narrower than another's again, at its pair's second place. Says which it wrote.
 pub fn unify(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result<Vec<bool>> {
@@ -35,17 +36,13 @@ pub fn unify(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
     let is_narrow: Vec<_> = schema_of.iter().map(|&schema| schemas[schema] != widest).collect();
     let narrow: Vec<_> = files.iter().zip(&is_narrow).filter(|(_, is_narrow)| **is_narrow).map(|(f, _)| f).collect();
 
-    let staged = Mutex::new(Vec::new());
-    in_parallel(spec.threads.min(spec.memory / (64 << 20)), narrow.len(), |at| {
-        let (from, to) = narrow[at];
+    let staged = each_in_parallel(&narrow, spec.threads.min(spec.memory / (64 << 20)), |(from, to)| {
         let text = to.with_path(to.path.with_added_extension("csv"));
-        spell(from, &text, spec.memory, watch)?;
-        lock(&staged).push((text, to.clone()));
-        Ok(())
+        guard::writing("parquet", || spell(from, &text, spec.memory, watch))?;
+        Ok((text, to.clone()))
     })?;
-    let staged = lock(&staged);
     write(&TableSpec { schema: Schema::Parquet(widest), ..spec.clone() }, &staged, watch)?;
-    for (text, _) in staged.iter() {
+    for (text, _) in &staged {
         text.remove()?;
     }
     Ok(is_narrow)

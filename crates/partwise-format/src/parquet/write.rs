@@ -5,13 +5,13 @@
 
 use std::io::{BufReader, Read};
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, SchemaDescriptor, Type};
+use partwise_base::workers::each_in_parallel;
 use partwise_base::{Error, Remedy, Result, Watch, lock};
 use partwise_store::compress::Codec;
 use partwise_store::{Location, Sequential, Upload};
@@ -40,27 +40,26 @@ pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
     };
     let mut needs = spec.least_needs.clone();
     needs.resize(computed.len(), Needs::default());
-    let needs = Mutex::new(needs);
-    let cuts = Mutex::new(vec![Vec::new(); files.len()]);
-    in_parallel(spec.threads.min(spec.memory / (8 << 20)), files.len(), |part| {
-        watch.check()?;
-        let (groups, own) = cut(spec, &files[part].0, watch)?;
-        lock(&cuts)[part] = groups;
-        lock(&needs).iter_mut().zip(own).for_each(|(needs, own)| needs.add(own));
-        Ok(())
-    })?;
+    let threads = spec.threads.min(spec.memory / (8 << 20));
+    let mut cuts = Vec::new();
+    for (groups, own) in
+        each_in_parallel(files, threads, |(staged, _)| watch.check().and_then(|()| cut(spec, staged, watch)))?
+    {
+        cuts.push(groups);
+        needs.iter_mut().zip(own).for_each(|(needs, own)| needs.add(own));
+    }
     let columns = match &spec.schema {
         Schema::Parquet(columns) => {
             let fields = columns.fields.iter().map(|field| nullable(field, field.name())).collect::<Result<_>>()?;
             Columns::new(fields, columns.arrow_schema.clone())
         }
-        _ => columns_for(computed, &lock(&needs), spec.input.as_ref())?,
+        _ => columns_for(computed, &needs, spec.input.as_ref())?,
     };
     let root = Type::group_type_builder("schema").with_fields(columns.fields.clone()).build().map_err(failed)?;
     let (schema, properties) = (SchemaDescriptor::new(Arc::new(root)), properties(spec.codec, &columns)?);
     let open = files.iter().map(|_| PartState::default()).collect::<Vec<_>>().into();
     let writing = Writing { spec, files, watch, columns, schema, properties, open, appended: Condvar::new() };
-    writing.write_all(&lock(&cuts))
+    writing.write_all(&cuts)
 }
 
 fn properties(codec: Option<Codec>, columns: &Columns) -> Result<WriterPropertiesPtr> {
@@ -144,22 +143,22 @@ impl Writing<'_> {
         let largest = cuts.iter().flatten().map(|group| group.end - group.start).max().unwrap_or(0);
         let for_a_thread = 2 * largest + LEAF_BYTES * self.schema.num_columns() as u64 + (4 << 20);
         let threads = self.spec.threads.min((self.spec.memory as u64 / 4 * 3 / for_a_thread) as usize);
-        in_parallel(threads, tasks.len(), |task| {
-            let (part, at) = tasks[task];
-            let encoded = catch(|| self.encode(part, cuts[part][at].clone()));
+        each_in_parallel(&tasks, threads, |&(part, at)| {
+            let encoded = guard::writing("parquet", || self.encode(part, cuts[part][at].clone()));
             let waited = self.appended.wait_while(lock(&self.open), |open| open[part].turns != at);
             let file = waited.unwrap_or_else(PoisonError::into_inner)[part].file.take();
             let appended = match file {
                 // The row group that failed reports it.
                 None if at > 0 => Ok(None),
-                file => catch(|| self.append(part, file, encoded?, at + 1 == cuts[part].len())),
+                file => guard::writing("parquet", || self.append(part, file, encoded?, at + 1 == cuts[part].len())),
             };
             let state = &mut lock(&self.open)[part];
             state.turns += 1;
             self.appended.notify_all();
             state.file = appended?;
             Ok(())
-        })
+        })?;
+        Ok(())
     }
 
     fn encode(&self, part: usize, range: Range<u64>) -> Result<Encoded> {
@@ -289,36 +288,5 @@ impl<'a> StagedRows<'a> {
     #[cold]
     fn damaged(&self) -> Error {
         Error::failed("its staged rows are damaged").in_file(self.location)
-    }
-}
-
-fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    guard::catch(work).unwrap_or_else(|panic| Err(Error::failed(format_args!("cannot write parquet: {panic}"))))
-}
-
-/// Begins the tasks in order, and none after one has failed. The error is that of the first task that failed.
-pub fn in_parallel(threads: usize, tasks: usize, work: impl Fn(usize) -> Result + Sync) -> Result {
-    let (next, failures) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-    let take_tasks = || {
-        while lock(&failures).is_empty() {
-            let task = next.fetch_add(1, Relaxed);
-            if task >= tasks {
-                break;
-            }
-            if let Err(error) = catch(|| work(task)) {
-                lock(&failures).push((task, error));
-            }
-        }
-    };
-    std::thread::scope(|scope| {
-        for _ in 1..threads.min(tasks) {
-            // If the system refuses a thread, the others do its share.
-            _ = std::thread::Builder::new().spawn_scoped(scope, take_tasks);
-        }
-        take_tasks();
-    });
-    match lock(&failures).drain(..).min_by_key(|(task, _)| *task) {
-        Some((_, error)) => Err(error),
-        None => Ok(()),
     }
 }

@@ -3,9 +3,9 @@
 
 use std::cell::Cell;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
+use partwise_base::workers::catch_message;
 use partwise_base::{Error, ErrorKind, Result, lock, quoted};
 use partwise_store::Sequential;
 
@@ -46,7 +46,7 @@ impl Guarded {
     }
 
     pub fn run<T>(&self, work: impl FnOnce() -> Attempt<T>) -> Result<T> {
-        let cause = match catch(work).unwrap_or_else(|panic| Err(panic.into())) {
+        let cause = match catch_quietly(work).unwrap_or_else(|panic| Err(panic.into())) {
             Ok(done) => return lock(&self.store_failure).take().map_or(Ok(done), Err),
             Err(cause) => cause,
         };
@@ -93,13 +93,14 @@ pub fn catches_panic() -> bool {
     CATCHES.get()
 }
 
-/// The error is the message of a panic.
-pub fn catch<T>(work: impl FnOnce() -> T) -> std::result::Result<T, String> {
+/// Runs a library's code that writes `format`. The one for xlsx panics when its temporary file cannot be written.
+pub fn writing<T>(format: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_quietly(work).map_err(|panic| Error::failed(format_args!("cannot write {format}: {panic}")))?
+}
+
+fn catch_quietly<T>(work: impl FnOnce() -> T) -> std::result::Result<T, String> {
     let before = CATCHES.replace(true);
-    let done = catch_unwind(AssertUnwindSafe(work));
+    let done = catch_message(work);
     CATCHES.set(before);
-    done.map_err(|panic| match panic.downcast::<String>() {
-        Ok(message) => *message,
-        Err(panic) => panic.downcast_ref::<&str>().copied().unwrap_or("no cause is known").into(),
-    })
+    done
 }

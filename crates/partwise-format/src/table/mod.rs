@@ -146,9 +146,7 @@ impl Convert for TableSpec {
 /// Writes each pair's staged text, which has no header, as a table at the pair's second place.
 /// All get one schema.
 pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result {
-    let written = guard::catch(|| spec.format.write(spec, files, watch));
-    // The xlsx library panics when its temporary file cannot be written.
-    written.unwrap_or_else(|panic| Err(Error::failed(format_args!("cannot write {}: {panic}", spec.format.name()))))
+    guard::writing(spec.format.name(), || spec.format.write(spec, files, watch))
 }
 
 /// Stands in the table of formats for one whose feature is off.

@@ -8,15 +8,15 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use partwise_base::workers::each_in_parallel;
 use partwise_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::PREFIX;
 use crate::output::manifest::is_inside;
 use crate::output::{MANIFEST, REJECTS, SUCCESS};
-use crate::{Entry, Location};
+use crate::{Entry, Location, REQUESTS_AT_ONCE};
 
 /// Staged paths start from the staging folder.
 #[derive(Serialize, Deserialize)]
@@ -58,7 +58,6 @@ pub struct Places<'a> {
 pub const PENDING: &str = ".partwise-pending-";
 const STORED: &str = ".handover.json";
 const ASIDE: &str = ".old";
-const REQUESTS_AT_ONCE: usize = 16;
 
 /// The file that names the staging folder of an unfinished handover to `output`.
 pub fn pending_file(output: &Location) -> Location {
@@ -200,9 +199,9 @@ impl Places<'_> {
             _ => {}
         }
         self.mark_incomplete()?;
-        in_parallel(&leftovers.in_the_way, |old| self.remove(old))?;
-        in_parallel(files, |file| self.move_in(file))?;
-        in_parallel(&leftovers.stale, |old| self.remove(old))?;
+        each_in_parallel(&leftovers.in_the_way, REQUESTS_AT_ONCE, |old| self.remove(old))?;
+        each_in_parallel(files, REQUESTS_AT_ONCE, |file| self.move_in(file))?;
+        each_in_parallel(&leftovers.stale, REQUESTS_AT_ONCE, |old| self.remove(old))?;
         for (name, text) in [(MANIFEST, manifest), (SUCCESS, "")] {
             (self.check_lock)()?;
             self.output.join(name).write_all(text.as_bytes())?;
@@ -268,24 +267,4 @@ impl<'a> Leftovers<'a> {
         }
         Ok(())
     }
-}
-
-/// Makes a request for each item, and returns the answers in no order. Stops at the first failure.
-pub fn in_parallel<T: Sync, A: Send>(items: &[T], request: impl Fn(&T) -> Result<A> + Sync) -> Result<Vec<A>> {
-    let next = AtomicUsize::new(0);
-    let work = || -> Result<Vec<A>> {
-        let mut answers = Vec::new();
-        while let Some(item) = items.get(next.fetch_add(1, Relaxed)) {
-            answers.push(request(item).inspect_err(|_| next.store(items.len(), Relaxed))?);
-        }
-        Ok(answers)
-    };
-    std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..items.len().min(REQUESTS_AT_ONCE)).map(|_| scope.spawn(work)).collect();
-        let mut answers = Vec::new();
-        for worker in workers {
-            answers.extend(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Ok(answers)
-    })
 }

@@ -7,13 +7,14 @@
 use std::io;
 use std::time::{Duration, SystemTime};
 
+use partwise_base::workers::each_in_parallel;
 use partwise_base::{Error, Remedy, Result, Watch};
 
-use super::handover::{self, Handover, Move, PENDING, Places, in_parallel};
+use super::handover::{self, Handover, Move, PENDING, Places};
 use super::lease::{self, Lease};
 use super::{LOCK, NewFolder, PREFIX, Staging};
 use crate::output::{MANIFEST, SUCCESS};
-use crate::{Entry, Location, Remote};
+use crate::{Entry, Location, REQUESTS_AT_ONCE, Remote};
 
 pub struct RemoteStaging {
     output: Location,
@@ -103,7 +104,7 @@ impl RemoteStaging {
         if matches!(old, Some(Entry::File { .. })) && !self.output.list()?.is_empty() {
             return Err(self.cannot_write("it is both an object and a folder of others; it is left alone"));
         }
-        let files = in_parallel(&new.files, |(staged, path)| {
+        let files = each_in_parallel(&new.files, REQUESTS_AT_ONCE, |(staged, path)| {
             watch.check()?;
             // Asking for each target also shows up a key that S3 will not take.
             if self.output.join(path).stat()? == Some(Entry::Folder) && new.keeps_old_files {
@@ -193,7 +194,9 @@ impl Staging for RemoteStaging {
         }
         // Gathering the files first shows up a name that HDFS will not take, while that still costs nothing.
         let whole = self.folder.join(GATHERED);
-        in_parallel(&new.files, |(staged, path)| watch.check().and_then(|()| staged.rename(&whole.join(path))))?;
+        each_in_parallel(&new.files, REQUESTS_AT_ONCE, |(staged, path)| {
+            watch.check().and_then(|()| staged.rename(&whole.join(path)))
+        })?;
         if new.keeps_old_files {
             let files = new.files.iter().map(|(_, path)| (whole.join(path), path.clone())).collect();
             let gathered = NewFolder {

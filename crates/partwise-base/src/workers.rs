@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use partwise_base::{Error, Result, lock};
+use crate::{Error, Result, lock};
 
 /// Runs `work` on so many threads, this one among them, and gathers what each returns.
 pub fn in_parallel<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
@@ -37,9 +37,14 @@ pub fn each_in_parallel<T: Sync, R: Send>(
 
 /// Turns a panic into an error, so that the job fails cleanly and no other worker waits for this one.
 pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-        Err(Error::failed(format_args!("the job's code stopped with a panic: {}", text.unwrap_or("no message"))))
+    catch_message(work).map_err(|panic| Error::failed(format_args!("the job's code stopped with a panic: {panic}")))?
+}
+
+/// The error is the message of a panic.
+pub fn catch_message<T>(work: impl FnOnce() -> T) -> std::result::Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| match panic.downcast::<String>() {
+        Ok(message) => *message,
+        Err(panic) => panic.downcast_ref::<&str>().copied().unwrap_or("no message").into(),
     })
 }
 
