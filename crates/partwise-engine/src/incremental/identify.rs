@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use partwise_base::{Error, Result, Watch};
-use partwise_format::input::{ReadOptions, Source, Stream};
+use partwise_format::input::{self, ReadOptions, Source, Stream};
 use partwise_store::{Location, Stamp};
 
 use super::digest::{Digest, Hasher};
@@ -96,6 +96,16 @@ pub fn follow_move(counted: &mut [CountedFile], files: &[InputFile], [then, now]
 }
 
 impl Examiner<'_> {
+    /// Leaves out the files that a fresh run would not open, since `--where` refutes their folders. One that has been
+    /// counted stays, or it would seem to be gone.
+    pub fn without_refuted(&self, files: Vec<InputFile>, counted: &[CountedFile]) -> Result<Vec<InputFile>> {
+        let sources: Vec<_> = files.iter().map(|file| file.source.clone()).collect();
+        let names = BTreeSet::from_iter(counted.iter().map(|file| file.name.as_str()));
+        let files = files.into_iter().zip(input::refuted(&sources, self.options, self.watch)?);
+        let needed = files.filter(|(file, is_refuted)| !is_refuted || names.contains(file.name.as_str()));
+        Ok(needed.map(|(file, _)| file).collect())
+    }
+
     /// A hasher for a source's content. Equal files in two `key=value` folders hold different rows, if the job reads
     /// those values.
     pub fn hasher(&self, source: &Source) -> Hasher {

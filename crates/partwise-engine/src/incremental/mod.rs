@@ -115,6 +115,7 @@ impl Night<'_> {
         ledger.output = here;
         let quiet = Arc::new(Watch::new(watch.interrupt.clone()));
         let examiner = Examiner { options: &job.inputs[0].options, threads, watch: &quiet };
+        let files = examiner.without_refuted(files, &ledger.inputs)?;
         let (first_number, is_first) = (ledger.next_number, ledger.inputs.iter().all(|counted| counted.end() == 0));
         let mut intake = Intake::new(files, &mut ledger, unfinished, examiner, watch)?;
         open_rows.clone_from(&intake.open_rows);

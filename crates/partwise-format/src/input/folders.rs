@@ -82,7 +82,7 @@ impl Source {
 ///
 /// A folder may be named after a column that the files have too, with other values. So one file is always opened, and
 /// only the keys that it lacks count.
-pub(super) fn refuted(sources: &[Source], options: &ReadOptions, watch: &Watch) -> Result<Vec<bool>> {
+pub fn refuted(sources: &[Source], options: &ReadOptions, watch: &Watch) -> Result<Vec<bool>> {
     let refute = |own: &[String]| -> Vec<_> {
         let is_own = |column: &Column| matches!(column, Column::Named(name) if own.iter().any(|o| same_name(o, name)));
         let refutes = |source: &Source| {
@@ -101,12 +101,14 @@ pub(super) fn refuted(sources: &[Source], options: &ReadOptions, watch: &Watch) 
     candidates.sort_by_key(|&at| at_first_sight[at]);
     let unheard = Arc::new(Watch::new(watch.interrupt.clone()));
     for at in candidates {
-        let layout = sources[at].open_in_folders(options, &unheard, &Arc::default())?.layout;
-        if !layout.is_empty() {
-            let mut refuted = refute(&layout.names);
-            // It also gives the output its header.
-            refuted[at] = false;
-            return Ok(refuted);
+        for source in sources[at].clone().into_sheets(options, &unheard)? {
+            let layout = source.open_in_folders(options, &unheard, &Arc::default())?.layout;
+            if !layout.is_empty() {
+                let mut refuted = refute(&layout.names);
+                // It also gives the output its header.
+                refuted[at] = false;
+                return Ok(refuted);
+            }
         }
     }
     Ok(vec![false; sources.len()])

@@ -22,6 +22,7 @@ mod typed;
 pub use block::{BadRow, Block, Row, RowOrigin};
 pub use bytes::Stream;
 pub use contents::{Contents, Section};
+pub use folders::refuted;
 pub use growth::{Progress, Unread};
 pub use layout::{Layout, same_name};
 pub use list::{is_hidden, list, list_inputs, list_with};

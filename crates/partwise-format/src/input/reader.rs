@@ -97,10 +97,7 @@ impl Reader {
         options.fit_rows_to(pace.memory);
         let mut sources = Vec::new();
         for file in files {
-            match file.format(&options) {
-                Some(format) => sources.extend(format.sources(file, &options, &watch)?),
-                None => sources.push(file),
-            }
+            sources.extend(file.into_sheets(&options, &watch)?);
         }
         let is_refuted = super::folders::refuted(&sources, &options, &watch)?;
         let needed = sources.iter().zip(&is_refuted).filter(|(_, is_refuted)| !**is_refuted);

@@ -4,8 +4,10 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use partwise_base::{Result, Watch};
 use partwise_store::Location;
 
+use super::ReadOptions;
 use super::archive::Member;
 
 #[derive(Clone, Debug)]
@@ -101,6 +103,14 @@ impl Source {
     /// Whether it can be read only once.
     pub fn is_pipe(&self) -> bool {
         matches!(self.origin, Origin::Pipe(_) | Origin::FoundPipe(_) | Origin::Stdin | Origin::Peeked { .. })
+    }
+
+    /// The sheets that are read from a workbook. Any other source stays as it is.
+    pub(super) fn into_sheets(self, options: &ReadOptions, watch: &Arc<Watch>) -> Result<Vec<Self>> {
+        match self.format(options) {
+            Some(format) => format.sources(self, options, watch),
+            None => Ok(vec![self]),
+        }
     }
 
     /// The position of its line 0.
