@@ -285,10 +285,6 @@ impl<'a> History<'a> {
             if path.ends_with("_REJECTS") {
                 let lines = String::from_utf8_lossy(bytes).into_owned();
                 *bytes = lines.lines().flat_map(|line| line.split_once("\"reason\"").unwrap().1.bytes()).collect();
-            } else if path.extension().is_some_and(|extension| extension == "xlsx") {
-                // A workbook holds the time at which it was written.
-                let mut command = Command::new(env!("CARGO_BIN_EXE_partwise"));
-                *bytes = command.arg("map").arg(self.path(output).join(path)).output().unwrap().stdout;
             }
         }
         files
