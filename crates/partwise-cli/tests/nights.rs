@@ -277,14 +277,16 @@ impl<'a> History<'a> {
         self.check(leftovers(&self.path("home/out")).is_empty(), "something lies beside the output");
     }
 
-    /// The parts, and the text of each reject.
+    /// The parts, and the text of each reject. A run that counts all rows again lists those by file, so they are sorted.
     fn visible(&self, output: &str) -> Snapshot {
         let mut files = snapshot(&self.path(output));
         files.retain(|path, _| !path.to_string_lossy().starts_with('.'));
         for (path, bytes) in &mut files {
             if path.ends_with("_REJECTS") {
                 let lines = String::from_utf8_lossy(bytes).into_owned();
-                *bytes = lines.lines().flat_map(|line| line.split_once("\"reason\"").unwrap().1.bytes()).collect();
+                let mut rejects: Vec<_> = lines.lines().map(|line| line.split_once("\"reason\"").unwrap().1).collect();
+                rejects.sort();
+                *bytes = rejects.concat().into();
             }
         }
         files

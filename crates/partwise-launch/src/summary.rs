@@ -25,18 +25,17 @@ fn summary(out: &mut impl Write, report: &Report, output: Option<&str>, took: Du
         write_files_found(out, increment)?;
     }
     write_rows_read(out, report)?;
+    let spilled = match report.spilled_bytes {
+        0 => String::new(),
+        bytes => format!(", spilling {}", BinaryBytes(bytes)),
+    };
     if let (Some(output), Some(Increment { changed_parts, .. })) = (output, &report.increment) {
         let (all, seconds) = (counted(report.files.len() as u64, "file"), took.as_secs_f64());
         let changed = if changed_parts.is_empty() { String::new() } else { format!(": {}", some_of(changed_parts)) };
-        writeln!(out, "changed {} of {all} in {output} in {seconds:.2} s{changed}", changed_parts.len())?;
+        writeln!(out, "changed {} of {all} in {output} in {seconds:.2} s{spilled}{changed}", changed_parts.len())?;
     } else if let Some(output) = output {
         let bytes = BinaryBytes(report.files.iter().map(|file| file.bytes).sum());
         let (rows, files) = (counted(report.counters.written, "row"), counted(report.files.len() as u64, "file"));
-        let spilled = if report.spilled_bytes > 0 {
-            format!(", spilling {}", BinaryBytes(report.spilled_bytes))
-        } else {
-            String::new()
-        };
         writeln!(out, "wrote {rows} to {output} ({files}, {bytes}) in {:.2} s{spilled}", took.as_secs_f64())?;
     }
     if let Some(rejects) = report.rejects.as_ref().filter(|_| report.counters.rejected > 0) {
