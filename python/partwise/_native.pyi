@@ -1,0 +1,29 @@
+from collections.abc import Callable
+from typing import BinaryIO, Literal, TypeAlias, final
+
+from partwise._job import Call
+from partwise._running import Scratch
+from partwise._worker import Host
+
+__all__ = ["VERSION", "Channel", "Run", "command", "options"]
+
+# Returns the file that a cluster's tasks run, the words before its name, and those after.
+_Pack: TypeAlias = Callable[[], tuple[str, list[str], list[str]]]
+
+VERSION: str
+
+@final
+class Run:
+    def __new__(cls, words: list[str], scratch: Scratch, call: Call | None, pack: _Pack) -> Run: ...
+    def wait(self, /, seconds: float) -> str | None: ...
+    def progress(self, /) -> tuple[str, int, int | None]: ...
+    def notes(self, /) -> list[tuple[str, bool]]: ...
+    def interrupt(self, /) -> None: ...
+
+@final
+class Channel:
+    def __new__(cls, replies: BinaryIO) -> Channel: ...
+    def serve(self, /, host: Host) -> None: ...
+
+def command(words: list[str], pack: _Pack) -> int: ...
+def options(command: str) -> list[tuple[str, Literal["switch", "value", "list", "comma list"], str, str]]: ...
