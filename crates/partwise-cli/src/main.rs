@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use partwise_launch::Program;
+use partwise_platform::process::with_ample_stack;
 
 fn main() -> ExitCode {
-    partwise_cli::main(std::env::args_os().collect(), &Program::this_process)
+    with_ample_stack(|| partwise_cli::main(std::env::args_os().collect(), &Program::this_process))
 }

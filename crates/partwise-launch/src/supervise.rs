@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use partwise_base::{Error, ErrorKind, Result, Watch, lock};
-use partwise_platform::process::{for_terminal, take_signals};
+use partwise_platform::process::{take_signals, write_to_terminal};
 
 /// Runs `work`, showing the notes and the progress of `watch`. This takes over the process's signals, so it belongs in
 /// `main`: the first Ctrl-C stops the job cleanly, and a second ends the process at once.
@@ -59,7 +59,7 @@ impl Write for RowsOut {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if io::stdout().is_terminal() {
             lock(&BAR).replace(ProgressBar::hidden()).inspect(ProgressBar::finish_and_clear);
-            return while_writing(|| io::stdout().write_all(&for_terminal(bytes))).map(|()| bytes.len());
+            return while_writing(|| write_to_terminal(bytes)).map(|()| bytes.len());
         }
         while_writing(|| io::stdout().write(bytes))
     }

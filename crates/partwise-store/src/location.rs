@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use partwise_base::{Error, Result};
-use partwise_platform::path::{literal, shown};
+use partwise_platform::path::{absolute, literal, shown};
 use partwise_platform::process::{stdin_path, stdout_path};
 
 use super::{Entry, Local, ReadAt, Store, address};
@@ -58,7 +58,7 @@ impl Location {
         if !self.is_local() {
             return Ok(self.with_path(self.path.components().collect::<PathBuf>()));
         }
-        let absolute = std::path::absolute(literal(&self.path)).map_err(self.cannot("find"))?;
+        let absolute = absolute(&literal(&self.path)).map_err(self.cannot("find"))?;
         let existing = absolute.ancestors().find_map(|above| Some((above, above.canonicalize().ok()?)));
         let Some((above, mut real)) = existing else { return Ok(self.with_path(&absolute)) };
         for name in absolute.iter().skip(above.iter().count()) {

@@ -9,6 +9,7 @@ use partwise_engine::{
     Share, Shuffle, Stage, StageOutput, StageRun, drive, reduce_runs,
 };
 use partwise_format::input::{Layout, Reader, Source};
+use partwise_platform::path::shown;
 use partwise_store::output::{Encoder, JobEntry, Part, SUCCESS, Template};
 use partwise_store::{Entry, Location};
 
@@ -134,7 +135,7 @@ fn stage(
             stage(folder, &path, staging, taken, extras)?;
             continue;
         }
-        let text = path.to_string_lossy().into_owned();
+        let text = shown(&path).into_owned();
         if text == SUCCESS || text.starts_with(".partwise") || !taken.insert(text.clone()) {
             return Err(Error::failed(format_args!(
                 "a task wrote {text} in mapreduce_task_output_dir, but the output already has a file of that name"

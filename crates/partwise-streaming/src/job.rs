@@ -87,8 +87,8 @@ pub const MAY_STOP_READING: &str = "stream.minRecWrittenToEnableSkip_";
 
 impl StreamJob {
     pub fn new(mut args: StreamArgs, watch: &Watch) -> Result<Self> {
-        let user = ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-        let user = user.unwrap_or_default();
+        let names = ["HADOOP_USER_NAME", "USER", "LOGNAME", "USERNAME"];
+        let user = names.into_iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
         args.properties.set("mapreduce.job.user.name", &user);
         let (properties, max_row_bytes) = (&args.properties, args.max_row_bytes.unwrap_or(64 << 20));
         let format = args.input_format.as_ref().map(|name| classes::INPUT_FORMATS.require("-inputformat", name));

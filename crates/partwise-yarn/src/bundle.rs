@@ -138,8 +138,9 @@ fn shipped_name(path: &Path) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::ffi::OsStringExt;
     use std::process::Command;
+
+    use partwise_platform::{disk, path};
 
     use super::*;
 
@@ -147,9 +148,9 @@ mod tests {
     fn arguments_reach_the_program_as_they_were_and_its_stdout_is_set_aside() {
         let arguments: [&[u8]; 6] = [b"", b"a  b", b"'it''s'", b"$(exit) `x` \"\\ *", b"two\nlines", b"\xff\xe4\xb8"];
         let folder = tempfile::tempdir().unwrap();
-        std::os::unix::fs::symlink("/bin/sh", folder.path().join(PROGRAM)).unwrap();
+        disk::alias(Path::new("/bin/sh"), &folder.path().join(PROGRAM)).unwrap();
         let start: [&[u8]; 3] = [b"-c", b"printf '<%s>' \"$@\"; echo pairs >&3", b"name"];
-        let all = start.iter().chain(&arguments).map(|argument| OsString::from_vec(argument.to_vec()));
+        let all = start.iter().chain(&arguments).map(|argument| path::from_bytes(argument).into_os_string());
         let program = Program { file: PathBuf::new(), interpreter: Vec::new(), arguments: all.collect() };
         std::fs::write(folder.path().join(SCRIPT), script(&program)).unwrap();
         let output = Command::new("sh").arg(SCRIPT).current_dir(&folder).output().unwrap();

@@ -74,7 +74,6 @@ fn values_come_in_input_order_for_any_threads_memory_and_splits() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn memory_stays_bounded_with_one_huge_key_and_a_partitioner_that_answers_last() {
     use std::io::Write;
 

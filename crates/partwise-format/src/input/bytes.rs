@@ -120,7 +120,13 @@ impl Read for Pipe {
         while !process::is_readable_within(&self.file, PAUSE) {
             self.watch.check().map_err(io::Error::other)?;
         }
-        self.file.read(buffer)
+        let len = self.file.read(buffer)?;
+        if len == 0 {
+            // What Ctrl-C has cut short must not pass for the whole input.
+            process::wait_for_late_signal();
+            self.watch.check().map_err(io::Error::other)?;
+        }
+        Ok(len)
     }
 }
 

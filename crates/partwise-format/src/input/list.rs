@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::GlobBuilder;
 use partwise_base::{Error, Remedy, Result, Watch};
+use partwise_platform::disk::is_litter;
 use partwise_platform::path::GLOBS_IGNORE_CASE;
 use partwise_store::output::{MANIFEST, PENDING_INSIDE, SUCCESS, hive};
 use partwise_store::{Entry, Location};
@@ -35,6 +36,10 @@ pub fn list_with(addresses: &[PathBuf], enters: &dyn Fn(&Location) -> Result<boo
 /// Whether folders and globs pass over this name.
 pub fn is_hidden(name: &OsStr) -> bool {
     matches!(name.as_encoded_bytes().first(), Some(b'.' | b'_'))
+}
+
+fn is_visible(folder: &Location, name: &OsStr) -> bool {
+    !(is_hidden(name) || folder.is_local() && is_litter(&folder.path.join(name)))
 }
 
 /// The levels of a path before the first that has a wildcard.
@@ -122,7 +127,7 @@ impl Lister<'_> {
             Entry::Folder => {
                 let (names, first) = (location.list()?, self.sources.len());
                 check_whole(&location)?;
-                for (name, entry) in names.iter().filter(|(name, _)| !is_hidden(name)) {
+                for (name, entry) in names.iter().filter(|(name, _)| is_visible(&location, name)) {
                     let inner = location.join(name);
                     if *entry != Entry::Folder || (self.enters)(&inner)? {
                         self.add(inner, *entry)?;
@@ -206,7 +211,7 @@ fn descend(folder: Location, folders: &mut Vec<(Location, Entry)>) -> Result {
 fn visible(folder: &Location, start: &str) -> Result<Vec<(OsString, Entry)>> {
     check_whole(folder)?;
     match folder.list_starting(start) {
-        Ok(names) => Ok(names.into_iter().filter(|(name, _)| !is_hidden(name)).collect()),
+        Ok(names) => Ok(names.into_iter().filter(|(name, _)| is_visible(folder, name)).collect()),
         Err(_) if matches!(folder.stat(), Ok(None | Some(Entry::File { .. }))) => Ok(Vec::new()),
         Err(error) => Err(error),
     }

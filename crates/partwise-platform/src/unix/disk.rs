@@ -78,6 +78,11 @@ pub fn is_held(_: &Path) -> bool {
     false
 }
 
+/// Whether the system or an office program has hidden this file among the user's, although its name does not say so.
+pub fn is_litter(_: &Path) -> bool {
+    false
+}
+
 /// Tells a file or folder from all others that exist, whatever its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId(u64, u64);

@@ -24,6 +24,11 @@ pub fn literal(path: &Path) -> Cow<'_, Path> {
     path.into()
 }
 
+/// The path from the root, in a form to which any file's name can be joined. It need not exist.
+pub fn absolute(path: &Path) -> io::Result<PathBuf> {
+    std::path::absolute(path)
+}
+
 /// Whether the path starts with a drive, such as `C:`.
 pub fn has_drive(_: &Path) -> bool {
     false
@@ -31,6 +36,11 @@ pub fn has_drive(_: &Path) -> bool {
 
 /// The path that stands after the host in a `file://` address.
 pub fn of_file_address(bytes: &[u8]) -> PathBuf {
+    from_bytes(bytes)
+}
+
+/// Where names are text, the bytes are taken for UTF-8.
+pub fn from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 

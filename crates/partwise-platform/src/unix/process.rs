@@ -1,9 +1,8 @@
 //! This process: its signals, its memory and its standard streams.
 
-use std::borrow::Cow;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -33,6 +32,9 @@ pub fn take_signals(interrupt: &Arc<AtomicBool>) -> io::Result<()> {
     Ok(())
 }
 
+/// Waits for a Ctrl-C that has already ended the program before this one in a pipeline.
+pub fn wait_for_late_signal() {}
+
 /// Whether the job was started by `nohup`, and so must outlive its terminal.
 #[allow(unsafe_code)]
 fn is_hangup_ignored() -> bool {
@@ -50,6 +52,11 @@ pub fn allowed_memory() -> Option<u64> {
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
     let cgroup = system.process(pid).and_then(Process::cgroup_limits).map_or(u64::MAX, |limits| limits.total_memory);
     Some(cgroup.min(system.total_memory())).filter(|&bytes| bytes > 0)
+}
+
+/// Runs a program's `main` with the 8 MiB of stack that its workers have.
+pub fn with_ample_stack<T: Send>(main: impl FnOnce() -> T + Send) -> T {
+    main()
 }
 
 /// Asks for huge pages under all the room that `items` has, where the system takes such advice.
@@ -104,7 +111,12 @@ pub fn is_readable_within(pipe: &File, limit: Duration) -> bool {
     !matches!(poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&limit)), Ok(0) | Err(rustix::io::Errno::INTR))
 }
 
-/// The bytes as a terminal can take them.
-pub fn for_terminal(bytes: &[u8]) -> Cow<'_, [u8]> {
-    bytes.into()
+/// Writes to stdout when that is a terminal, which may not take every byte.
+pub fn write_to_terminal(bytes: &[u8]) -> io::Result<()> {
+    io::stdout().write_all(bytes)
+}
+
+/// The word in the quotes that the user's shell needs, for a command that they may copy.
+pub fn shell_quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_DELETE_PENDING, ERROR_SHARING_VIOLATION};
 use windows_sys::Win32::Storage::FileSystem::{
-    BY_HANDLE_FILE_INFORMATION, DELETE, FILE_FLAG_BACKUP_SEMANTICS, GetFileInformationByHandle,
+    BY_HANDLE_FILE_INFORMATION, DELETE, FILE_ATTRIBUTE_HIDDEN, FILE_FLAG_BACKUP_SEMANTICS, GetFileInformationByHandle,
 };
 
 /// Unlike their namesakes, these move the file's cursor.
@@ -94,6 +94,13 @@ pub fn is_held(path: &Path) -> bool {
     opened.is_err()
 }
 
+/// Explorer leaves the first two, and Excel the last beside each workbook that is open.
+pub fn is_litter(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    (name == "desktop.ini" || name == "thumbs.db" || name.starts_with("~$"))
+        && fs::metadata(path).is_ok_and(|found| found.file_attributes() & FILE_ATTRIBUTE_HIDDEN != 0)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
     volume: u32,
@@ -144,13 +151,15 @@ pub fn set_group(_: &Path, _: u32) -> io::Result<()> {
 
 /// Symbolic links need a privilege that most users lack, so they come last.
 pub fn alias(target: &Path, name: &Path) -> io::Result<()> {
+    // Wine reports success for links that it has not made.
+    let check = |()| if is_alias(target, name) { Ok(()) } else { Err(io::Error::from(ErrorKind::Unsupported)) };
     if !target.is_dir() {
-        return fs::hard_link(target, name).or_else(|_| windows_fs::symlink_file(target, name));
+        return fs::hard_link(target, name).or_else(|_| windows_fs::symlink_file(target, name).and_then(check));
     }
-    junction::create(target, name).or_else(|_| {
+    junction::create(target, name).and_then(check).or_else(|_| {
         // A junction starts as an empty folder.
         _ = fs::remove_dir(name);
-        windows_fs::symlink_dir(target, name)
+        windows_fs::symlink_dir(target, name).and_then(check)
     })
 }
 

@@ -23,7 +23,7 @@ pub fn literal(path: &Path) -> Cow<'_, Path> {
     let Some(first_reserved) = path.iter().position(is_reserved) else { return path.into() };
     let is_bare = path.iter().count() == 1 && path.extension().is_none();
     let above: PathBuf = path.iter().take(first_reserved).collect();
-    match Path::new(".").join(above).canonicalize() {
+    match absolute(&Path::new(".").join(above)) {
         Ok(mut literal) if !is_bare => {
             literal.extend(path.iter().skip(first_reserved));
             literal.into()
@@ -32,14 +32,30 @@ pub fn literal(path: &Path) -> Cow<'_, Path> {
     }
 }
 
+/// `canonicalize` gives this form too, but fails on some RAM disks and shared folders.
+pub fn absolute(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let mut levels = path.components();
+    let Some(Component::Prefix(start)) = levels.next() else { return Ok(path) };
+    let start = match start.kind() {
+        Prefix::Disk(letter) => format!(r"\\?\{}:\", char::from(letter)).into(),
+        Prefix::UNC(server, share) => [r"\\?\UNC".as_ref(), server, share].join(OsStr::new(r"\")),
+        _ => return Ok(path),
+    };
+    Ok(Path::new(&start).join(levels.as_path()))
+}
+
 pub fn has_drive(path: &Path) -> bool {
     let Some(Component::Prefix(start)) = path.components().next() else { return false };
     matches!(start.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_))
 }
 
 pub fn of_file_address(bytes: &[u8]) -> PathBuf {
-    let text = String::from_utf8_lossy(bytes);
-    text.strip_prefix('/').filter(|rest| has_drive(Path::new(rest))).unwrap_or(&text).into()
+    bytes.strip_prefix(b"/").map(from_bytes).filter(|rest| has_drive(rest)).unwrap_or_else(|| from_bytes(bytes))
+}
+
+pub fn from_bytes(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
 }
 
 pub fn is_forbidden(name: &str) -> bool {
@@ -70,6 +86,13 @@ mod tests {
         assert_eq!(shown(Path::new(r"logs\一月.csv")), "logs/一月.csv");
         assert_eq!(shown(Path::new(r"\\?\C:\logs")), "C:/logs");
         assert_eq!(shown(Path::new(r"\\?\UNC\server\share\logs")), "//server/share/logs");
+    }
+
+    #[test]
+    fn a_device_name_becomes_a_file_name_whether_or_not_its_folder_exists() {
+        assert_eq!(literal(Path::new("Q:/a/../b/aux/t.csv")).as_os_str(), r"\\?\Q:\b\aux\t.csv");
+        assert_eq!(literal(Path::new(r"\\server\share\CON.csv")).as_os_str(), r"\\?\UNC\server\share\CON.csv");
+        assert_eq!(literal(Path::new("NUL")).as_os_str(), "NUL");
     }
 
     #[test]

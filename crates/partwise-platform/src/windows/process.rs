@@ -1,13 +1,13 @@
-use std::borrow::Cow;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::windows::ffi::OsStringExt;
 use std::os::windows::io::{AsHandle, AsRawHandle};
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::ptr::null_mut;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGBREAK, SIGINT};
@@ -27,11 +27,24 @@ pub fn take_signals(interrupt: &Arc<AtomicBool>) -> io::Result<()> {
     Ok(())
 }
 
+/// A console tells its programs one by one, and each hears of it on a new thread.
+pub fn wait_for_late_signal() {
+    std::thread::sleep(Duration::from_millis(50));
+}
+
 #[allow(unsafe_code)]
 pub fn allowed_memory() -> Option<u64> {
     let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
     // SAFETY: the call only fills in `status`, which states its own size.
     (unsafe { GlobalMemoryStatusEx(&mut status) } != 0).then_some(status.ullTotalPhys)
+}
+
+/// Microsoft's linker gives the first thread only 1 MiB.
+pub fn with_ample_stack<T: Send>(main: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, main);
+        thread.expect("a new process can start a thread").join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
 }
 
 #[allow(clippy::ptr_arg)]
@@ -90,10 +103,46 @@ pub fn is_readable_within(pipe: &File, limit: Duration) -> bool {
 }
 
 /// A console takes only UTF-8, whatever its code page.
-pub fn for_terminal(bytes: &[u8]) -> Cow<'_, [u8]> {
-    match str::from_utf8(bytes) {
-        // A character that is cut off at the end is completed by the next write.
-        Err(error) if error.error_len().is_some() => String::from_utf8_lossy(bytes).into_owned().into_bytes().into(),
-        _ => bytes.into(),
+pub fn write_to_terminal(bytes: &[u8]) -> io::Result<()> {
+    static UNWRITTEN: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+    let mut unwritten = UNWRITTEN.lock().unwrap_or_else(PoisonError::into_inner);
+    unwritten.extend_from_slice(bytes);
+    io::stdout().write_all(take_text(&mut unwritten).as_bytes())
+}
+
+/// Leaves the last bytes if they may be a character that the next write completes.
+fn take_text(bytes: &mut Vec<u8>) -> String {
+    let left = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+    String::from_utf8_lossy(bytes.drain(..bytes.len() - left).as_slice()).into_owned()
+}
+
+/// Only `cmd` sets `PROMPT`, and only Git's bash `MSYSTEM`.
+pub fn shell_quoted(word: &str) -> String {
+    if std::env::var_os("MSYSTEM").is_some() {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    } else if std::env::var_os("PROMPT").is_some() {
+        // A backslash would escape the closing quote.
+        let backslashes = &word[word.trim_end_matches('\\').len()..];
+        format!("\"{}{backslashes}\"", word.replace('"', "\"\""))
+    } else {
+        format!("'{}'", word.replace('\'', "''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_console_gets_whole_characters_however_the_writes_are_cut() {
+        let bytes = ["北门,".as_bytes(), b"\xff\xe4\xb8,", "桩\n".as_bytes()].concat();
+        for len in 1..=bytes.len() {
+            let (mut unwritten, mut shown) = (Vec::new(), String::new());
+            for piece in bytes.chunks(len) {
+                unwritten.extend_from_slice(piece);
+                shown += &take_text(&mut unwritten);
+            }
+            assert_eq!(shown, "北门,\u{fffd}\u{fffd},桩\n");
+        }
     }
 }

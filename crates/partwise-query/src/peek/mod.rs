@@ -174,5 +174,5 @@ fn shell_word(word: &str) -> String {
     if !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:,=@%+".contains(c)) {
         return word.into();
     }
-    format!("'{}'", word.replace('\'', r"'\''"))
+    partwise_platform::process::shell_quoted(word)
 }

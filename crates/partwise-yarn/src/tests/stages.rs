@@ -171,12 +171,13 @@ fn a_bad_row_of_an_input_that_is_not_counted_always_fails_the_job() {
 #[test]
 fn a_pipe_can_be_looked_at_and_then_read_twice() {
     let scene = Scene::new(&[String::new(), String::new()]);
-    let (pipe, mut writer) = std::io::pipe().unwrap();
-    let row = "x".repeat(999) + "\n";
-    let writing = std::thread::spawn(move || std::io::Write::write_all(&mut writer, row.repeat(1500).as_bytes()));
-    let path = format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&pipe));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+    let (pipe, row) = (path.clone(), "x".repeat(999) + "\n");
+    let writing = std::thread::spawn(move || std::fs::write(pipe, row.repeat(1500)));
     let mut job = job(&scene, Parts::ONE, true, Feed::Input(0));
-    job.inputs[0].files = Arc::new(Files::of(vec![Source::new("pipe", Origin::Pipe(path.into()))]));
+    job.inputs[0].files = Arc::new(Files::of(vec![Source::new("pipe", Origin::Pipe(path))]));
     assert!(job.inputs[0].files.layout(&job.inputs[0].options).unwrap().is_some());
     assert_eq!(run_here(&scene, &job).unwrap().counters.written, 1500);
     assert!(scene.files("here")["00000.csv"].ends_with("x 1500\n"));

@@ -11,6 +11,7 @@ use std::path::Path;
 
 use partwise_base::workers::each_in_parallel;
 use partwise_base::{Error, Result};
+use partwise_platform::path::shown;
 use serde::{Deserialize, Serialize};
 
 use super::PREFIX;
@@ -113,7 +114,7 @@ impl Handover {
     /// From now on, the next commit finishes it if this run cannot.
     pub fn store(&self, places: &Places) -> Result {
         places.staging.join(STORED).write_all(&serde_json::to_vec(self).map_err(Error::failed)?)?;
-        pending_file(places.output).write_all(places.staging.path.as_os_str().as_encoded_bytes())
+        pending_file(places.output).write_all(shown(&places.staging.path).as_bytes())
     }
 
     fn read(staging: &Location) -> Result<Option<Self>> {

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use partwise_base::workers::each_in_parallel;
 use partwise_base::{Error, Remedy, Result, Watch};
+use partwise_platform::path::shown;
 
 use super::handover::{self, Handover, Move, PENDING, Places};
 use super::lease::{self, Lease};
@@ -93,9 +94,7 @@ impl RemoteStaging {
     /// The move of a staged file to `path` in the output.
     fn plan_move(&self, staged: &Location, path: &str) -> Result<Move> {
         match (staged.stat()?, staged.within(&self.folder)) {
-            (Some(Entry::File { len }), Some(name)) => {
-                Ok(Move { staged: name.to_string_lossy().into(), path: path.into(), len })
-            }
+            (Some(Entry::File { len }), Some(name)) => Ok(Move { staged: shown(name).into(), path: path.into(), len }),
             _ => Err(self.cannot_write(&format!("its staged file {staged} is gone"))),
         }
     }

@@ -7,7 +7,7 @@
 //! A folder moves whole if it can, and the pending folder lies beside it. If it is fixed in its place, as a mount point
 //! is, its files move one by one, and the pending folder lies inside it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use partwise_base::{Error, Remedy, Result};
@@ -129,7 +129,9 @@ pub fn files(output: &Location) -> Result<Vec<PathBuf>> {
     while let Some((path, entry)) = found.pop() {
         let inner = output.join(&path);
         if entry == Entry::Folder && !inner.path.is_symlink() {
-            found.extend(inner.list()?.into_iter().map(|(name, entry)| (path.join(name), entry)));
+            // `join` would give a `\` on Windows, and another system may come to undo the renames.
+            let below = |name: OsString| [path.as_os_str(), &name].join(OsStr::new("/")).into();
+            found.extend(inner.list()?.into_iter().map(|(name, entry)| (below(name), entry)));
         } else {
             files.push(path);
         }
