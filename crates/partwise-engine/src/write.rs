@@ -59,6 +59,11 @@ impl<'a> RowWriter<'a> {
         if self.bytes.len() >= self.look_at { self.write_if_due() } else { Ok(()) }
     }
 
+    /// Whether [`Self::push`] can take several rows at once, which it cannot if each is to start with its part.
+    pub fn takes_batches(&self) -> bool {
+        self.lead.is_empty()
+    }
+
     /// For a reducer that may go on for long without a row.
     pub fn check_interrupt(&self) -> Result {
         self.shared.watch.check()
@@ -82,9 +87,11 @@ impl<'a> RowWriter<'a> {
     }
 
     fn write_if_due(&mut self) -> Result {
-        let SharedFiles { turns, waiting_rows, watch, .. } = self.shared;
+        let SharedFiles { files, turns, waiting_rows, watch, .. } = self.shared;
         watch.check()?;
-        if self.bytes.len() >= *waiting_rows || turns.as_ref().is_none_or(|turns| turns.has_come(self.turn)) {
+        // Compressing in the middle of a range would hold its turn all the while.
+        let can_write = |turns: &Turns| !files.packs_members() && turns.has_come(self.turn);
+        if self.bytes.len() >= *waiting_rows || turns.as_ref().is_none_or(can_write) {
             self.write(false)?;
         }
         self.look_at = self.bytes.len() + WRITE_BYTES.min(*waiting_rows);

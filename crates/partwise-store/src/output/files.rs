@@ -3,10 +3,11 @@
 //! [`PartFiles::append`] fixes the order of rows and only copies them; [`PartFiles::flush`] does the slow work, and
 //! any thread may call it at any time. On a local disk no file stays open between flushes.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use partwise_base::{Error, ErrorKind, Result, lock};
 use serde::{Deserialize, Serialize};
@@ -57,8 +58,20 @@ pub struct PartFile {
     part: Part,
     name: String,
     buffer: Mutex<Buffer>,
-    /// Held for the whole of a flush, so that flushes keep their order.
+    /// Held for the whole of a flush, so that flushes keep their order, but not while a member is compressed.
     file: Mutex<FileState>,
+    member_stored: Condvar,
+}
+
+impl PartFile {
+    /// Waits until no member is on its way.
+    fn settled(&self) -> MutexGuard<'_, FileState> {
+        self.when(|state| state.members_stored == state.members_begun)
+    }
+
+    fn when(&self, holds: impl Fn(&FileState) -> bool) -> MutexGuard<'_, FileState> {
+        self.member_stored.wait_while(lock(&self.file), |state| !holds(state)).unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 #[derive(Default)]
@@ -75,6 +88,10 @@ struct FileState {
     packer: Packer,
     is_begun: bool,
     array: JsonArray,
+    /// Whether any bytes have been encoded, of which the header's come first.
+    is_past_header: bool,
+    members_begun: u64,
+    members_stored: u64,
     bytes: u64,
 }
 
@@ -149,7 +166,8 @@ impl PartFiles {
         }
         let stem = if let Sink::Folder { stem, .. } = &self.sink { stem } else { "" };
         let name = format!("{stem}{}", parts.len());
-        let file = Arc::new(PartFile { part: part.clone(), name, buffer: Mutex::default(), file: Mutex::default() });
+        let (buffer, file, member_stored) = Default::default();
+        let file = Arc::new(PartFile { part: part.clone(), name, buffer, file, member_stored });
         parts.insert(part.clone(), file.clone());
         file
     }
@@ -168,8 +186,35 @@ impl PartFiles {
         buffer.bytes.len() >= if self.encoder.codec.is_some() { COMPRESSED_FLUSH_BYTES } else { FLUSH_BYTES }
     }
 
+    /// Whether a flush is slow, and several threads can flush one part at once.
+    pub fn packs_members(&self) -> bool {
+        self.encoder.codec.is_some_and(|codec| codec != Codec::Deflate) && !matches!(self.sink, Sink::Memory)
+    }
+
     pub fn flush(&self, file: &PartFile) -> Result {
-        self.write_out(file, &mut lock(&file.file))
+        match self.encoder.codec.filter(|_| self.packs_members()) {
+            Some(codec) => self.flush_member(file, codec).map_err(|cause| self.cannot_write(cause)),
+            None => self.write_out(file, &mut file.settled()),
+        }
+    }
+
+    fn flush_member(&self, file: &PartFile, codec: Codec) -> io::Result<()> {
+        let mut state = lock(&file.file);
+        let mut rows = std::mem::take(&mut lock(&file.buffer).bytes);
+        self.buffered.fetch_sub(rows.capacity(), Relaxed);
+        if rows.is_empty() {
+            return Ok(());
+        } else if !std::mem::replace(&mut state.is_begun, true) {
+            rows.splice(0..0, self.encoder.header.iter().copied());
+        }
+        let (plain, member) = (self.encode(&mut state, &rows)?, state.members_begun);
+        state.members_begun += 1;
+        drop(state);
+        let packed = codec.compress(&plain);
+        let mut state = file.when(|state| state.members_stored == member);
+        state.members_stored += 1;
+        file.member_stored.notify_all();
+        self.store(file, &mut state, &packed?)
     }
 
     /// Flushes and frees every buffer if together they have passed the limit.
@@ -177,7 +222,7 @@ impl PartFiles {
         if self.buffered.load(Relaxed) > self.buffer_limit {
             let files: Vec<_> = lock(&self.parts).values().cloned().collect();
             for file in files {
-                self.release(&file, &mut lock(&file.file))?;
+                self.release(&file, &mut file.settled())?;
             }
         }
         Ok(())
@@ -185,7 +230,7 @@ impl PartFiles {
 
     /// Ends a part that will get no more rows.
     pub fn close(&self, file: &PartFile) -> Result {
-        let mut state = lock(&file.file);
+        let mut state = file.settled();
         self.release(file, &mut state)?;
         self.end(file, &mut state).map_err(|cause| self.cannot_write(cause))
     }
@@ -256,21 +301,30 @@ impl PartFiles {
     }
 
     fn write(&self, file: &PartFile, state: &mut FileState, rows: &[u8]) -> io::Result<()> {
-        let mut punctuated = None;
-        if self.encoder.is_json_array && state.array != JsonArray::Ended {
-            let (header, lines) = rows.split_at(if state.bytes == 0 { self.encoder.header.len() } else { 0 });
-            punctuated = Some([header, &state.array.punctuate(lines)].concat());
+        let mut bytes = self.encode(state, rows)?;
+        if let Some(codec) = self.encoder.codec {
+            bytes = state.packer.pack(codec, &bytes)?.into();
         }
-        let mut bytes = encoding::encode(punctuated.as_deref().unwrap_or(rows), self.encoder.encoding);
+        self.store(file, state, &bytes)
+    }
+
+    /// Does all that comes before compression.
+    fn encode<'a>(&self, state: &mut FileState, rows: &'a [u8]) -> io::Result<Cow<'a, [u8]>> {
+        let header_len = if std::mem::replace(&mut state.is_past_header, true) { 0 } else { self.encoder.header.len() };
+        let mut bytes = if self.encoder.is_json_array && state.array != JsonArray::Ended {
+            let (header, lines) = rows.split_at(header_len);
+            encoding::encode(&[header, &state.array.punctuate(lines)].concat(), self.encoder.encoding)
+                .into_owned()
+                .into()
+        } else {
+            encoding::encode(rows, self.encoder.encoding)
+        };
         if self.encoder.is_aligned {
             let mut table = tabwriter::TabWriter::new(Vec::new());
             table.write_all(&bytes)?;
             bytes = table.into_inner().map_err(|error| io::Error::from(error.error().kind()))?.into();
         }
-        if let Some(codec) = self.encoder.codec {
-            bytes = state.packer.pack(codec, &bytes)?.into();
-        }
-        self.store(file, state, &bytes)
+        Ok(bytes)
     }
 
     fn store(&self, file: &PartFile, state: &mut FileState, bytes: &[u8]) -> io::Result<()> {
