@@ -21,6 +21,7 @@ pub use crate::request::{Request, mistake};
 /// Runs a command line, whose first word is the command's own name.
 pub fn main(words: Vec<OsString>, program: &FindProgram) -> ExitCode {
     partwise_launch::hide_caught_panics();
+    partwise_platform::process::tune_allocator();
     // Hadoop's single-dash words are not clap's grammar.
     if words.get(1).is_some_and(|word| word == "streaming") {
         return partwise_streaming::main(words.into_iter().skip(2));

@@ -22,8 +22,8 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(memory: usize, threads: usize, chunk_bytes: usize) -> Self {
-        // A block's text, field offsets, rows and columns, and a slab, come to at most about eight chunks.
-        let threads = threads.min(memory / 4 / (8 * chunk_bytes)).max(1);
+        // A block's text, field offsets, rows and columns, and a slab, come to at most about sixteen chunks.
+        let threads = threads.min(memory / 4 / (16 * chunk_bytes)).max(1);
         let work = (memory / 2 / threads).min(MOST_WORK);
         Self {
             threads,
@@ -33,7 +33,7 @@ impl Budget {
             file_buffers: (memory / 8).min(256 << 20),
             page: (work / 256).clamp(16, 32 << 10),
             slab: (work / 32).clamp(64, (4 << 20) - 4096),
-            remote_chunk: (work / 16).clamp(chunk_bytes, chunk_bytes * 16),
+            remote_chunk: (work / 16).clamp(chunk_bytes, chunk_bytes * 32),
         }
     }
 
@@ -62,7 +62,7 @@ mod tests {
 
     const K: usize = 1 << 10;
     const M: usize = 1 << 20;
-    const CHUNK: usize = 256 * K;
+    const CHUNK: usize = 128 * K;
 
     fn shares(budget: Budget) -> [usize; 8] {
         let Budget { threads, work, kept_runs, kept_records, file_buffers, page, slab, remote_chunk } = budget;
@@ -71,7 +71,7 @@ mod tests {
 
     #[test]
     fn memory_is_shared_out_by_fixed_fractions() {
-        assert_eq!(shares(Budget::new(64 * M, 8, CHUNK)), [8, 4 * M, 16 * M, 2 * M, 8 * M, 16 * K, 128 * K, CHUNK]);
+        assert_eq!(shares(Budget::new(64 * M, 8, CHUNK)), [8, 4 * M, 16 * M, 2 * M, 8 * M, 16 * K, 128 * K, 256 * K]);
         assert_eq!(Budget::new(64 * M, 2, CHUNK).remote_chunk, M);
     }
 

@@ -1,4 +1,4 @@
-//! Hints that make a big array cheaper to reach at random. Neither changes what any code computes.
+//! Hints that make a big array cheaper to reach at random. None changes what any code computes.
 
 /// How many items ahead of its use an item is asked for (`phone` benchmark).
 pub const AHEAD: usize = 24;
@@ -21,6 +21,13 @@ pub fn prefetch<T>(items: &[T], index: usize) {
         std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     _ = address;
+}
+
+/// Loads all of `items` before any is needed. Nothing else is done meanwhile, so the cache misses overlap. A loop of
+/// prefetches would not do, since a processor drops those that it has no room for.
+#[inline(always)]
+pub fn touch(items: impl Iterator<Item = u8>) {
+    std::hint::black_box(items.fold(0, |all, item| all ^ item));
 }
 
 /// Makes room for `len` items in all, and asks for huge pages if that is a megabyte or more.

@@ -6,8 +6,9 @@ use partwise_base::counters::Counters;
 use crate::cache::{self, prefetch};
 use crate::direct::Direct;
 use crate::key::Keys;
+use crate::sort::{self, Sorted};
 use crate::tally::SkewTally;
-use crate::{Pair, Parts, Shuffle, Table, sort};
+use crate::{Pair, Parts, Shuffle, Table};
 
 pub struct Collector<'a> {
     pub shuffle: &'a Shuffle,
@@ -20,7 +21,7 @@ pub struct Collector<'a> {
     limit: usize,
     pairs: Vec<u8>,
     starts: Vec<u32>,
-    entries: Vec<u128>,
+    entries: Vec<u64>,
     key: Vec<u8>,
     names: foldhash::HashSet<Vec<u8>>,
 }
@@ -138,9 +139,10 @@ impl<'a> Collector<'a> {
         mut value: impl FnMut(usize, &[u8], &mut Vec<u8>) -> Result<usize>,
     ) -> Result {
         let (mut run, mut bytes, mut entries) = (self.shuffle.run(), Vec::new(), Vec::new());
-        for (number, key) in table.sorted(&mut entries, soon) {
+        for (sorted, key) in table.sorted(&mut entries) {
+            soon(sorted.later);
             bytes.clear();
-            let group_len = value(number, key, &mut bytes)?;
+            let group_len = value(sorted.id, key, &mut bytes)?;
             run.push(Pair { key, group_len, value: &bytes })?;
         }
         table.clear();
@@ -154,16 +156,16 @@ impl<'a> Collector<'a> {
             pair(start).map_or(&[], |pair| pair.key)
         });
         let (mut run, mut group, mut rank) = (self.shuffle.run(), None, 0);
-        for (start, later) in sorted {
-            [later, later + 64].into_iter().for_each(|at| prefetch(&self.pairs, at));
-            let Some(pair) = pair(start) else { continue };
+        for Sorted { id: start, later, .. } in sorted {
+            [later, later + 48, later + 96].into_iter().for_each(|at| prefetch(&self.pairs, at));
+            let Some((pair, len)) = Pair::read(&self.pairs[start..]) else { continue };
             if let Some(top) = self.shuffle.top {
                 rank = if group.replace(pair.group()) == Some(pair.group()) { rank + 1 } else { 0 };
                 if rank >= top {
                     continue;
                 }
             }
-            run.push(pair)?;
+            run.push_written(pair, &self.pairs[start..start + len])?;
         }
         run.finish()?;
         self.pairs.clear();

@@ -1,17 +1,16 @@
 //! Keys: bytes that compare, as bytes, in the order of what they encode. No encoded field is a prefix of another, so
 //! fields can be laid end to end, and inverting a field's bytes reverses its order.
 
-use std::ops::Range;
-
 /// A batch of keys, end to end.
 #[derive(Default)]
 pub struct Keys {
     /// Write a key here, then call [`Self::end`].
     pub bytes: Vec<u8>,
-    ends: Vec<usize>,
+    /// Not used while the keys are packed.
+    pub(crate) ends: Vec<usize>,
     /// Set if each key has 16 bytes to itself, padded with zeros, the last of which is its length. That is how a
-    /// table stores a short key, so it can take them as they are. No key can be added until they are cleared.
-    is_packed: bool,
+    /// table stores a short key, so it can take them as they are. No key can be written until they are cleared.
+    pub(crate) is_packed: bool,
 }
 
 impl Keys {
@@ -22,11 +21,12 @@ impl Keys {
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.ends.len()
+        if self.is_packed { self.bytes.len() / 16 } else { self.ends.len() }
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.ends.is_empty()
+        self.len() == 0
     }
 
     /// Keeps the first `len` keys, and drops any that is half written.
@@ -34,7 +34,7 @@ impl Keys {
     pub fn truncate(&mut self, len: usize) {
         self.is_packed &= len > 0;
         self.ends.truncate(len);
-        self.bytes.truncate(if self.is_packed { 16 * self.ends.len() } else { self.ends.last().copied().unwrap_or(0) });
+        self.bytes.truncate(if self.is_packed { 16 * len } else { self.ends.last().copied().unwrap_or(0) });
     }
 
     pub fn clear(&mut self) {
@@ -43,120 +43,85 @@ impl Keys {
 
     #[inline]
     pub fn get(&self, index: usize) -> &[u8] {
-        let start = if self.is_packed || index == 0 { 16 * index } else { self.ends[index - 1] };
-        &self.bytes[start..self.ends[index]]
+        if self.is_packed {
+            let word = &self.bytes[16 * index..][..16];
+            return &word[..usize::from(word[15])];
+        }
+        &self.bytes[self.start(index)..self.ends[index]]
+    }
+
+    #[inline(always)]
+    fn start(&self, index: usize) -> usize {
+        if index == 0 { 0 } else { self.ends[index - 1] }
     }
 
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        let mut start = 0;
-        self.ends.iter().map(move |&end| {
-            let key = &self.bytes[start..end];
-            start = if self.is_packed { start + 16 } else { end };
-            key
-        })
+        (0..self.len()).map(|index| self.get(index))
     }
 
     #[inline]
-    pub(crate) fn packed(&self) -> Option<&[[u8; 16]]> {
+    pub fn packed(&self) -> Option<&[[u8; 16]]> {
         self.is_packed.then(|| self.bytes.as_chunks().0)
     }
 
-    /// Each key, with the [`window`] at its start, for keys that are not packed.
+    /// Each key from `first` on, with the [`window`] at its start, for keys that are not packed.
     #[inline(always)]
-    pub(crate) fn windows(&self) -> impl Iterator<Item = (u128, &[u8])> {
-        let (bytes, mut start) = (&self.bytes[..], 0);
-        self.ends.iter().map(
+    pub(crate) fn windows(&self, first: usize) -> impl Iterator<Item = (u128, &[u8])> {
+        let (bytes, mut start) = (&self.bytes[..], self.start(first));
+        self.ends[first..].iter().map(
             #[inline(always)]
             move |&end| (window(bytes, start), &bytes[std::mem::replace(&mut start, end)..end]),
         )
     }
 
-    /// Makes `count` keys, each of `lead` (little-endian) and then `N` texts, which are ranges of `bytes`.
-    /// Gives up, leaving no keys, unless all texts are short and need no escape.
+    /// Makes `count` keys, of at most `most` bytes in all. `write` puts one at the start of the room that is left, and
+    /// returns its length. If it gives up, there are no keys.
     #[inline(always)]
-    pub fn fill_with_short_texts<const N: usize>(
-        &mut self,
-        count: usize,
-        lead_len: usize,
-        bytes: &[u8],
-        key: impl Fn(usize) -> (u32, [Range<usize>; N]),
-    ) -> bool {
-        let one_text = |index| {
-            let (lead, texts) = key(index);
-            (lead, texts[0].clone())
-        };
-        self.is_packed = N == 1
-            && match lead_len {
-                0 => self.pack::<0>(count, bytes, one_text),
-                1 => self.pack::<1>(count, bytes, one_text),
-                _ => false,
-            };
-        if self.is_packed {
-            return true;
-        }
-        self.bytes.resize(count * (4 + N * SHORT), 0);
+    pub fn fill_with(&mut self, count: usize, most: usize, write: impl Fn(usize, &mut [u8]) -> Option<usize>) -> bool {
+        self.is_packed = false;
+        self.bytes.resize(most, 0);
         self.ends.resize(count, 0);
-        let (out, mut at, mut escaped) = (&mut self.bytes[..], 0, 0);
+        let (room, mut at) = (&mut self.bytes[..], 0);
         for (index, end) in self.ends.iter_mut().enumerate() {
-            let (lead, texts) = key(index);
-            out[at..at + 4].copy_from_slice(&lead.to_le_bytes());
-            at += lead_len;
-            for text in texts {
-                if text.len() >= SHORT {
-                    self.clear();
-                    return false;
-                }
-                // Copies of a fixed size, where one of the exact length would be a call.
-                let mut done = 0;
-                loop {
-                    let piece = window(bytes, text.start + done);
-                    out[at + done..][..16].copy_from_slice(&piece.to_le_bytes());
-                    escaped |= marks_of_escaped(piece) & LOW_BYTES[(text.len() - done).min(16)];
-                    done += 16;
-                    if done >= text.len() {
-                        break;
-                    }
-                }
-                at += text.len() + 1;
-                out[at - 1] = END;
-            }
+            let Some(len) = write(index, &mut room[at..]) else {
+                self.clear();
+                return false;
+            };
+            at += len;
             *end = at;
         }
-        self.truncate(if escaped == 0 { count } else { 0 });
-        self.len() == count
+        self.bytes.truncate(at);
+        true
     }
 
-    /// Makes packed keys of `LEAD` bytes and one text, unless a text is too long for that or needs an escape.
-    #[inline(always)]
-    fn pack<const LEAD: usize>(
-        &mut self,
-        count: usize,
-        bytes: &[u8],
-        key: impl Fn(usize) -> (u32, Range<usize>),
-    ) -> bool {
-        self.bytes.resize(16 * count, 0);
-        self.ends.resize(count, 0);
-        let mut escaped = 0;
-        for (index, (out, end)) in self.bytes.as_chunks_mut::<16>().0.iter_mut().zip(&mut self.ends).enumerate() {
-            let (lead, text) = key(index);
-            let len = text.end - text.start;
-            if len > 14 - LEAD {
-                return false;
+    /// Adds the keys of `other` that have these indexes. Packed ones stay packed if they can.
+    pub fn extend_from(&mut self, other: &Self, indexes: &[u16]) {
+        if let Some(words) = other.packed().filter(|_| self.is_packed || self.is_empty()) {
+            let start = self.bytes.len();
+            self.bytes.resize(start + 16 * indexes.len(), 0);
+            for (word, &index) in self.bytes[start..].as_chunks_mut().0.iter_mut().zip(indexes) {
+                *word = words[usize::from(index)];
             }
-            let (piece, mask) = (window(bytes, text.start), LOW_BYTES[len]);
-            escaped |= marks_of_escaped(piece) & mask;
-            // The padding supplies the end mark.
-            let word = (piece & mask) << (8 * LEAD) | u128::from(lead) & LOW_BYTES[LEAD];
-            *out = (word | ((LEAD + len + 1) as u128) << 120).to_le_bytes();
-            *end = 16 * index + LEAD + len + 1;
+            self.is_packed = true;
+            return;
         }
-        escaped == 0
+        if self.is_packed {
+            for key in std::mem::take(self).iter() {
+                self.push(key);
+            }
+        }
+        for &index in indexes {
+            self.push(other.get(index.into()));
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, key: &[u8]) {
+        append(&mut self.bytes, key);
+        self.end();
     }
 }
-
-/// A text below this length is short.
-const SHORT: usize = 64;
 
 /// For each length, the mask that keeps so many bytes of a little-endian number.
 pub(crate) static LOW_BYTES: [u128; 17] = {
@@ -181,8 +146,8 @@ pub fn window(bytes: &[u8], start: usize) -> u128 {
 }
 
 /// Ends a text. The bytes 0 and 1 inside one are written as 1 1 and 1 2.
-const END: u8 = 0;
-const ESCAPE: u8 = 1;
+pub(crate) const END: u8 = 0;
+pub(crate) const ESCAPE: u8 = 1;
 
 #[inline(always)]
 pub fn put_text(key: &mut Vec<u8>, text: &[u8]) {
@@ -194,11 +159,17 @@ pub fn put_text(key: &mut Vec<u8>, text: &[u8]) {
             key.extend_from_slice(&word.to_le_bytes());
             return key.truncate(len);
         }
-    } else if text.iter().fold(u8::MAX, |least, &byte| least.min(byte)) > ESCAPE {
-        key.extend_from_slice(text);
+    } else if pieces_of_16(text).fold(0, |marks, piece| marks | marks_of_escaped(piece)) == 0 {
+        append(key, text);
         return key.push(END);
     }
     put_text_plainly(key, text);
+}
+
+/// Pieces that cover `bytes`, of which there are at least 16. The last two overlap.
+#[inline(always)]
+fn pieces_of_16(bytes: &[u8]) -> impl Iterator<Item = u128> {
+    bytes.as_chunks().0.iter().chain(bytes.last_chunk()).map(|piece| u128::from_le_bytes(*piece))
 }
 
 /// A bit in the first byte that needs an escape, if any does, and perhaps in later ones.
@@ -227,7 +198,7 @@ pub fn take_text(key: &mut &[u8], text: &mut Vec<u8>) {
         return *key = rest;
     }
     loop {
-        let plain = key.iter().position(|&byte| byte <= ESCAPE).unwrap_or(key.len());
+        let plain = memchr::memchr2(END, ESCAPE, key).unwrap_or(key.len());
         text.extend_from_slice(&key[..plain]);
         match &key[plain..] {
             [ESCAPE, escaped, rest @ ..] => {
@@ -279,17 +250,31 @@ pub fn same(a: &[u8], b: &[u8]) -> bool {
 /// `out.extend_from_slice(bytes)`, without a call where they are short.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
-    if bytes.len() > 16 {
-        return out.extend_from_slice(bytes);
-    }
     let len = out.len() + bytes.len();
-    out.extend_from_slice(&first_16(bytes).to_le_bytes());
-    out.truncate(len);
+    if bytes.len() > 32 {
+        out.extend_from_slice(bytes);
+    } else if let (Some(first), Some(last)) = (bytes.first_chunk::<16>(), bytes.last_chunk::<16>()) {
+        out.extend_from_slice(first);
+        out.truncate(len - 16);
+        out.extend_from_slice(last);
+    } else {
+        out.extend_from_slice(&first_16(bytes).to_le_bytes());
+        out.truncate(len);
+    }
 }
 
+/// How many bytes at the start of both are the same.
 #[inline]
 pub fn common_len(a: &[u8], b: &[u8]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+    let (len, mut at) = (a.len().min(b.len()), 0);
+    while at < len {
+        let differences = first_16(&a[at..]) ^ first_16(&b[at..]);
+        if differences != 0 {
+            return len.min(at + differences.trailing_zeros() as usize / 8);
+        }
+        at += 16;
+    }
+    len
 }
 
 #[cfg(test)]
@@ -306,50 +291,6 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(3000) })]
 
         #[test]
-        fn short_texts_make_the_same_keys(
-            bytes in prop::collection::vec(prop_oneof![1 => 0..2u8, 200 => 2..=255u8], 100),
-            rows in prop::collection::vec((any::<u32>(), prop::array::uniform2((0..=100usize, 0..70usize))), 0..4),
-            lead_len in 0..=4usize,
-        ) {
-            let key = |index: usize| (rows[index].0, rows[index].1.map(|(start, len)| start..(start + len).min(100)));
-            let (mut fast, mut plain, mut fits) = (Keys::default(), Keys::default(), true);
-            for (lead, texts) in (0..rows.len()).map(key) {
-                plain.bytes.extend(&lead.to_le_bytes()[..lead_len]);
-                for text in texts.map(|text| &bytes[text]) {
-                    put_text_plainly(&mut plain.bytes, text);
-                    fits &= text.len() < SHORT && text.iter().all(|&byte| byte > ESCAPE);
-                }
-                plain.end();
-            }
-            prop_assert_eq!(fast.fill_with_short_texts(rows.len(), lead_len, &bytes, key), fits);
-            plain.truncate(if fits { rows.len() } else { 0 });
-            prop_assert_eq!((fast.bytes, fast.ends), (plain.bytes, plain.ends));
-        }
-
-        #[test]
-        fn packed_keys_are_the_same_keys(
-            bytes in prop::collection::vec(prop_oneof![1 => 0..2u8, 200 => 2..=255u8], 40),
-            rows in prop::collection::vec((any::<u32>(), 0..=40usize, 0..17usize), 0..4),
-            lead_len in 0..=1usize,
-        ) {
-            let key = |index: usize| (rows[index].0, std::array::from_fn::<_, 1, _>(|_| rows[index].1..(rows[index].1 + rows[index].2).min(40)));
-            let (mut fast, mut plain) = (Keys::default(), Keys::default());
-            for (lead, [text]) in (0..rows.len()).map(key) {
-                plain.bytes.extend(&lead.to_le_bytes()[..lead_len]);
-                put_text_plainly(&mut plain.bytes, &bytes[text]);
-                plain.end();
-            }
-            if fast.fill_with_short_texts(rows.len(), lead_len, &bytes, key) {
-                prop_assert!(fast.iter().eq(plain.iter()) && (0..rows.len()).all(|at| fast.get(at) == plain.get(at)));
-                // A table must not tell the two apart.
-                let (mut table, mut first, mut again) = (crate::Table::default(), Vec::new(), Vec::new());
-                table.number(&plain, &mut first);
-                table.number(&fast, &mut again);
-                prop_assert_eq!(first, again);
-            }
-        }
-
-        #[test]
         fn texts_keep_their_order_and_come_back(a in text(), tail in text(), shared in 0..20usize) {
             let b = [&a[..shared.min(a.len())], &tail].concat();
             let (mut fast, mut plain, mut other, mut back) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -359,6 +300,7 @@ mod tests {
             prop_assert_eq!(&fast, &plain);
             prop_assert_eq!(fast.cmp(&other), a.cmp(&b));
             prop_assert_eq!(same(&a, &b), a == b);
+            prop_assert_eq!(common_len(&a, &b), a.iter().zip(&b).take_while(|(a, b)| a == b).count());
             let both = [fast, other.clone()].concat();
             let mut rest = &both[..];
             take_text(&mut rest, &mut back);

@@ -36,6 +36,7 @@ mod spill;
 mod supply;
 mod table;
 mod tally;
+mod text_keys;
 mod threads;
 mod turns;
 mod write;
@@ -61,6 +62,7 @@ pub use shuffle::{RunWriter, Shuffle};
 pub use supply::{Side, Supply};
 pub use table::Table;
 pub use tally::{Skew, SkewTally};
+pub use text_keys::TextColumns;
 pub use threads::Threads;
 pub use write::RowWriter;
 

@@ -20,10 +20,11 @@ pub struct KeyRange {
 
 pub struct Merge<'a> {
     cursors: Vec<Cursor<'a>>,
-    /// Fifteen bytes of each cursor's key, from where the range's keys start to differ; then how many there are, up to 16.
-    heads: Vec<u128>,
-    /// The winner first, then the loser of each match.
-    tree: Vec<u32>,
+    /// From 1 on, the head of the loser of each match.
+    tree: Vec<Head>,
+    /// The index of the cursor that has the least pair.
+    winner: usize,
+    /// How many bytes all the range's keys share.
     shared: usize,
     high: Option<&'a [u8]>,
     /// Pairs that do not start with this are held back.
@@ -31,38 +32,58 @@ pub struct Merge<'a> {
     spill: &'a Spill,
 }
 
+/// From the high end: fourteen bytes of a cursor's key, from where the range's keys start to differ; how many bytes are
+/// left from there, up to 15 (4 bits); and the cursor's index (12 bits).
+type Head = u128;
+
+const INDEX_BITS: u32 = 12;
+const INDEX: u128 = (1 << INDEX_BITS) - 1;
+const LONG: u128 = 15 << INDEX_BITS;
+
 struct Cursor<'a> {
     run: &'a Run,
     /// The pages still to be loaded.
     pages: Range<usize>,
     page: Cow<'a, [u8]>,
-    /// The part of the page that is still to be read.
+    /// The part of the page that follows the next pair.
     unread: Range<usize>,
+    current: Option<PairPlace>,
+    /// The next pair in this page is read ahead, so that the choice of the next winner need not wait for it.
+    next: Option<PairPlace>,
+    next_head: Head,
+}
+
+/// Where a pair lies in its page.
+#[derive(Clone, Copy)]
+struct PairPlace {
+    key: u32,
+    group_len: u32,
+    value: u32,
+    end: std::num::NonZeroU32,
 }
 
 impl<'a> Merge<'a> {
     pub(crate) fn new(runs: &'a [Run], range: &'a KeyRange, spill: &'a Spill) -> Result<Self> {
         let high = range.high.as_deref();
         let shared = common_len(&range.low, high.unwrap_or_default());
+        assert!(runs.len() <= INDEX as usize, "a shuffle leaves no more runs than its fan-in");
         let mut merge =
-            Self { cursors: Vec::new(), heads: Vec::new(), tree: Vec::new(), shared, high, prefix: Vec::new(), spill };
+            Self { cursors: Vec::new(), tree: Vec::new(), winner: 0, shared, high, prefix: Vec::new(), spill };
         for run in runs {
             let pages = run.pages_below(&range.low).saturating_sub(1)
                 ..high.map_or(run.fences.len(), |high| run.pages_below(high));
-            let mut cursor = Cursor { run, pages, page: Cow::default(), unread: 0..0 };
+            let (page, unread, current, next, next_head) = Default::default();
+            let mut cursor = Cursor { run, pages, page, unread, current, next, next_head };
             cursor.turn_page(high, spill)?;
             cursor.unread.start = cursor.first_from(&range.low);
-            if cursor.unread.is_empty() {
-                cursor.turn_page(high, spill)?;
-            }
-            if cursor.pair().is_some() {
-                merge.heads.push(cursor.head(shared));
+            cursor.begin(high, shared, spill)?;
+            if cursor.current.is_some() {
                 merge.cursors.push(cursor);
             }
         }
         merge.tree = vec![0; merge.cursors.len()];
         if !merge.tree.is_empty() {
-            merge.tree[0] = merge.play(1);
+            merge.winner = (merge.play(1) & INDEX) as usize;
         }
         Ok(merge)
     }
@@ -75,7 +96,7 @@ impl<'a> Merge<'a> {
     /// The least pair, if the part being reduced has any left.
     #[inline(always)]
     pub fn peek(&self) -> Option<Pair<'_>> {
-        let (pair, _) = self.cursors[*self.tree.first()? as usize].pair()?;
+        let pair = self.cursors.get(self.winner)?.pair()?;
         let is_held = match self.prefix[..] {
             [] => false,
             [byte] => pair.key.first() != Some(&byte),
@@ -87,40 +108,32 @@ impl<'a> Merge<'a> {
     /// Moves past the pair that [`Self::peek`] gave.
     #[inline(always)]
     pub fn advance(&mut self) -> Result {
-        let mut winner = self.tree[0];
-        let cursor = &mut self.cursors[winner as usize];
-        cursor.unread.start += cursor.pair().map_or(0, |(_, len)| len);
-        // The processor follows only a few streams by itself.
-        prefetch(&cursor.page, cursor.unread.start + 192);
-        prefetch(&cursor.page, cursor.unread.start + 256);
-        if cursor.unread.is_empty() {
-            cursor.turn_page(self.high, self.spill)?;
+        let cursor = &mut self.cursors[self.winner];
+        let mut winner = cursor.next_head;
+        if cursor.next.is_some() {
+            cursor.step(self.shared);
+        } else {
+            cursor.begin(self.high, self.shared, self.spill)?;
+            winner = head(cursor.pair(), self.shared);
         }
-        let mut head = cursor.head(self.shared);
-        self.heads[winner as usize] = head;
-        let mut node = (winner as usize + self.tree.len()) / 2;
+        winner |= self.winner as u128;
+        let mut node = (self.winner + self.tree.len()) / 2;
         while node > 0 {
             let rival = self.tree[node];
-            let rival_head = self.heads[rival as usize];
-            let is_undecided = rival_head == head && head as u8 >= 16;
-            let loses = if is_undecided {
-                self.is_before(rival, winner)
-            } else {
-                (rival_head < head) | (rival_head == head) & (rival < winner)
-            };
+            let is_undecided = (rival ^ winner) & !INDEX | !winner & LONG == 0;
+            let loses = if is_undecided { self.is_before(rival, winner) } else { rival < winner };
             self.tree[node] = select_unpredictable(loses, winner, rival);
             winner = select_unpredictable(loses, rival, winner);
-            head = select_unpredictable(loses, rival_head, head);
             node /= 2;
         }
-        self.tree[0] = winner;
+        self.winner = (winner & INDEX) as usize;
         Ok(())
     }
 
     /// Plays the matches below `node`, and returns their winner.
-    fn play(&mut self, node: usize) -> u32 {
-        if node >= self.tree.len() {
-            return (node - self.tree.len()) as u32;
+    fn play(&mut self, node: usize) -> Head {
+        if let Some(index) = node.checked_sub(self.tree.len()) {
+            return head(self.cursors[index].pair(), self.shared) | index as u128;
         }
         let (a, b) = (self.play(2 * node), self.play(2 * node + 1));
         let (winner, loser) = if self.is_before(a, b) { (a, b) } else { (b, a) };
@@ -128,26 +141,57 @@ impl<'a> Merge<'a> {
         winner
     }
 
-    fn is_before(&self, a: u32, b: u32) -> bool {
-        match [a, b].map(|cursor| self.cursors[cursor as usize].pair()) {
-            [Some((first, _)), Some((second, _))] => (first.key, a) < (second.key, b),
+    #[inline(never)]
+    fn is_before(&self, a: Head, b: Head) -> bool {
+        let (a, b) = ((a & INDEX) as usize, (b & INDEX) as usize);
+        match [self.cursors[a].pair(), self.cursors[b].pair()] {
+            [Some(first), Some(second)] => (first.key, a) < (second.key, b),
             [first, _] => first.is_some(),
         }
     }
 }
 
+/// Without the index.
+#[inline(always)]
+fn head(pair: Option<Pair>, shared: usize) -> Head {
+    let Some(Pair { key, .. }) = pair else { return !INDEX };
+    let rest = &key[shared..];
+    first_16(rest).swap_bytes() & !(LONG | INDEX) | (rest.len().min(15) as u128) << INDEX_BITS
+}
+
 impl Cursor<'_> {
     #[inline(always)]
-    fn pair(&self) -> Option<(Pair<'_>, usize)> {
-        Pair::read(self.page.get(self.unread.clone())?)
+    fn pair(&self) -> Option<Pair<'_>> {
+        let PairPlace { key, group_len, value, end } = self.current?;
+        let (key, value) = self.page[key as usize..end.get() as usize].split_at((value - key) as usize);
+        Some(Pair { key, group_len: group_len as usize, value })
     }
 
+    /// Moves to the first unread pair, which may be in the next page.
+    #[inline(never)]
+    fn begin(&mut self, high: Option<&[u8]>, shared: usize, spill: &Spill) -> Result {
+        if self.unread.is_empty() {
+            self.turn_page(high, spill)?;
+        }
+        self.step(shared);
+        self.step(shared);
+        Ok(())
+    }
+
+    /// Makes the next pair the current one, and reads another.
     #[inline(always)]
-    fn head(&self, shared: usize) -> u128 {
-        self.pair().map_or(u128::MAX, |(pair, _)| {
-            let rest = &pair.key[shared..];
-            first_16(rest).swap_bytes() & !0xFF | rest.len().min(16) as u128
-        })
+    fn step(&mut self, shared: usize) {
+        self.current = self.next.take();
+        // The processor follows only a few streams by itself.
+        prefetch(&self.page, self.unread.start + 192);
+        prefetch(&self.page, self.unread.start + 256);
+        let Some((pair, len)) = self.page.get(self.unread.clone()).and_then(Pair::read) else { return };
+        self.unread.start += len;
+        self.next_head = head(Some(pair), shared);
+        let (end, group_len) = (self.unread.start as u32, pair.group_len as u32);
+        let value = end - pair.value.len() as u32;
+        self.next =
+            end.try_into().ok().map(|end| PairPlace { key: value - pair.key.len() as u32, group_len, value, end });
     }
 
     /// Loads the next page, if there is one. The last is cut at `high`, so no other pair need be compared with that.

@@ -148,6 +148,47 @@ impl<'a> PageWriter<'a> {
         Ok(())
     }
 
+    /// Adds a pair as [`Pair::write`] laid it out.
+    #[inline(always)]
+    pub fn push_written(&mut self, pair: Pair, written: &[u8]) -> Result {
+        if self.slab.len() >= self.page_end {
+            self.begin_page(pair)?;
+        }
+        self.slab.extend_from_slice(written);
+        Ok(())
+    }
+
+    /// Adds a pair whose value is what `write` appends, which spares the value a copy. Returns the value.
+    #[inline(always)]
+    pub fn push_with(&mut self, key: &[u8], group_len: usize, write: impl FnOnce(&mut Vec<u8>)) -> Result<&[u8]> {
+        self.push(Pair { key, group_len, value: &[] })?;
+        let start = self.slab.len();
+        write(&mut self.slab);
+        let len = self.slab.len() - start;
+        if key.len().max(len) < usize::from(WIDE) {
+            self.slab[start - key.len() - 1] = len as u8;
+        } else {
+            let value = self.slab.split_off(start);
+            self.slab.truncate(start - key.len() - if key.len() < usize::from(WIDE) { 3 } else { 13 });
+            Pair { key, group_len, value: &value }.write(&mut self.slab);
+        }
+        Ok(&self.slab[self.slab.len() - len..])
+    }
+
+    /// Adds a pair that has no value, with `more` at the end of its key.
+    #[inline(always)]
+    pub fn push_longer(&mut self, pair: Pair, more: &[u8]) -> Result {
+        let len = pair.key.len() + more.len();
+        if len >= usize::from(WIDE) {
+            return self.push(Pair { key: &[pair.key, more].concat(), ..pair });
+        }
+        self.push(pair)?;
+        let start = self.slab.len() - pair.key.len() - 3;
+        self.slab[start] = len as u8;
+        append(&mut self.slab, more);
+        Ok(())
+    }
+
     fn begin_page(&mut self, first: Pair) -> Result {
         if self.slab.len() + 2 * self.page_bytes > self.slab_bytes {
             self.store_slab()?;

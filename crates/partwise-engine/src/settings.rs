@@ -35,7 +35,7 @@ impl Settings {
             threads,
             memory,
             temp_dir: std::env::temp_dir(),
-            chunk_bytes: 256 << 10,
+            chunk_bytes: 128 << 10,
             sync: true,
             replace: Replace::Never,
             is_incremental: false,

@@ -145,14 +145,51 @@ impl Shuffle {
 impl RunWriter<'_> {
     #[inline(always)]
     pub fn push(&mut self, pair: Pair) -> Result {
-        if self.shuffle.parts == Parts::Named && (self.prefix.is_empty() || !pair.key.starts_with(&self.prefix)) {
-            Parts::Named.prefix(pair.key).clone_into(&mut self.prefix);
-            self.shuffle.add_name(pair.key)?;
+        self.note(pair)?;
+        self.pages.push(pair)
+    }
+
+    /// The same for a pair that lies `written` as [`Pair::write`] lays it out.
+    #[inline(always)]
+    pub(crate) fn push_written(&mut self, pair: Pair, written: &[u8]) -> Result {
+        self.note(pair)?;
+        self.pages.push_written(pair, written)
+    }
+
+    /// The same for a pair whose value is what `write` appends.
+    #[inline(always)]
+    pub fn push_with(&mut self, key: &[u8], group_len: usize, write: impl FnOnce(&mut Vec<u8>)) -> Result {
+        self.note_part(key)?;
+        let value = self.pages.push_with(key, group_len, write)?;
+        if let Some(sample) = &mut self.sample {
+            sample.offer(Pair { key, group_len, value });
         }
+        Ok(())
+    }
+
+    /// The same for a pair that has no value, and whose group lies within the first of the two pieces of its key.
+    #[inline(always)]
+    pub fn push_joined(&mut self, [start, rest]: [&[u8]; 2], group_len: usize) -> Result {
+        let pair = Pair { key: start, group_len, value: &[] };
+        self.note(pair)?;
+        self.pages.push_longer(pair, rest)
+    }
+
+    #[inline(always)]
+    fn note(&mut self, pair: Pair) -> Result {
         if let Some(sample) = &mut self.sample {
             sample.offer(pair);
         }
-        self.pages.push(pair)
+        self.note_part(pair.key)
+    }
+
+    #[inline(always)]
+    fn note_part(&mut self, key: &[u8]) -> Result {
+        if self.shuffle.parts == Parts::Named && (self.prefix.is_empty() || !key.starts_with(&self.prefix)) {
+            Parts::Named.prefix(key).clone_into(&mut self.prefix);
+            self.shuffle.add_name(key)?;
+        }
+        Ok(())
     }
 
     pub fn finish(self) -> Result {

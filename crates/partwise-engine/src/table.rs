@@ -1,40 +1,57 @@
 //! Numbers each distinct key from 0, so that a job can keep its groups' states in plain arrays.
 //!
-//! A lookup reads a slot, then a key, then the job's state, each likely a cache miss. So a batch goes through in stages,
-//! each some keys behind the one that prefetches for it, and none of which branches on what it finds. Only the keys that
-//! were not in their first four slots take the ordinary probing loop.
+//! A lookup reads a slot, then a key, then the job's state, each likely a cache miss. So a batch goes through three
+//! loops, each of which prefetches for the next, and none of which branches on what it finds. Only the keys that were
+//! not in their first four slots take the ordinary probing loop.
 
+use std::cell::RefCell;
 use std::hash::BuildHasher;
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use fearless_simd::{Level, dispatch, prelude::*, u32x4};
 use foldhash::fast::RandomState;
 
+use crate::BATCH;
 use crate::cache::{self, AHEAD, prefetch};
 use crate::key::{Keys, LOW_BYTES, first_16};
-use crate::{BATCH, sort};
+use crate::sort::{self, Sorted};
 
 pub struct Table {
-    /// 0, or a key's number plus 1, with bits of its hash in the high bits that numbers do not reach.
+    /// 0, or a key's number plus 1, with bits of its hash in the high bits that numbers do not reach. There is a
+    /// power of two of them, and then [`NEAR`] that stay 0.
     slots: Vec<u32>,
     /// A short key, with its length in the last byte; or a long one's place in `long`, its hash, and `LONG`.
     words: Vec<[u8; 16]>,
     long: Vec<u8>,
     hasher: RandomState,
-    batch: Vec<(u128, u32)>,
-    misses: Vec<u32>,
+}
+
+/// What the lookup of a batch leaves for the keys whose numbers it has not proven.
+struct Probes {
+    /// Used for keys that are not packed.
+    words: [[u8; 16]; BATCH],
+    hashes: [u32; BATCH],
+    misses: [u16; BATCH],
 }
 
 const LONG: u128 = 0xFF << 120;
 /// So many keys, with their slots and states, stay in the L2 cache (`join` benchmark).
-const CACHED_KEYS: usize = 1 << 14;
+const CACHED_KEYS: usize = 1 << 13;
 const FEWEST_SLOTS: usize = 256;
+/// The slots that are looked at together.
+const NEAR: usize = 4;
 
 impl Default for Table {
     fn default() -> Self {
-        let (words, long, hasher, batch, misses) = Default::default();
-        Self { slots: vec![0; FEWEST_SLOTS], words, long, hasher, batch, misses }
+        let (words, long, hasher) = Default::default();
+        Self { slots: vec![0; FEWEST_SLOTS + NEAR], words, long, hasher }
     }
+}
+
+thread_local! {
+    /// One for each thread, since a table may be shared, and clearing a new one would cost a tenth of a lookup.
+    static PROBES: RefCell<Box<Probes>> =
+        RefCell::new(Box::new(Probes { words: [[0; 16]; BATCH], hashes: [0; BATCH], misses: [0; BATCH] }));
 }
 
 impl Table {
@@ -61,42 +78,79 @@ impl Table {
         }
     }
 
+    /// For a table that is about to be sorted: the key can no longer be found.
+    #[inline]
+    pub fn key_mut(&mut self, number: usize) -> &mut [u8] {
+        let bytes = &mut self.words[number];
+        match usize::from(bytes[15]) {
+            len @ ..16 => &mut bytes[..len],
+            _ => &mut self.long[long_place(u128::from_le_bytes(*bytes))],
+        }
+    }
+
     /// Sets `numbers` to each key's number. A key not seen before gets the next one, in batch order.
     pub fn number(&mut self, keys: &Keys, numbers: &mut Vec<u32>) {
         self.number_early(keys, numbers, |_| {});
     }
 
-    /// The same; `soon` hears of most numbers at once, and of a few wrong ones, so that it can prefetch their states.
+    /// The same. In a large table, `soon` hears of most numbers at once, and of a few wrong ones, so that it can
+    /// prefetch their states.
     #[inline]
     pub fn number_early(&mut self, keys: &Keys, numbers: &mut Vec<u32>, soon: impl Fn(usize)) {
         self.make_room(keys.len());
-        let (mut batch, mut misses) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.misses));
-        let count = keys.len();
-        batch.resize(count, (0, 0));
-        misses.resize(count, 0);
-        numbers.resize(count, 0);
-        let missed = self.look_up(keys, &mut batch, numbers, &mut misses, &soon);
-        for &index in &misses[..missed] {
-            let (word, hash) = batch[index as usize];
-            let (number, key) = (&mut numbers[index as usize], || keys.get(index as usize));
-            let is_proven = word == LONG && (*number as usize) < self.len() && self.key(*number as usize) == key();
-            if !is_proven {
-                *number = self.probe(word, hash, key);
+        numbers.resize(keys.len(), 0);
+        PROBES.with_borrow_mut(|probes| {
+            for (first, numbers) in (0..).step_by(BATCH).zip(numbers.chunks_mut(BATCH)) {
+                let missed = self.look_up(keys, first, numbers, probes, &soon);
+                let words = keys.packed().map_or(&probes.words[..], |words| &words[first..]);
+                for (index, at) in probes.misses[..missed].iter().map(|&at| usize::from(at)).enumerate() {
+                    self.prefetch_miss(probes.misses[..missed].get(index + AHEAD / 2), numbers);
+                    let (word, key) = (u128::from_le_bytes(words[at]), || keys.get(first + at));
+                    if word != LONG || !self.has_at(numbers[at], key()) {
+                        numbers[at] = self.probe(word, probes.hashes[at], key);
+                    }
+                }
             }
-        }
-        (self.batch, self.misses) = (batch, misses);
+        });
     }
 
     /// Sets `numbers` for up to a batch of keys, with `u32::MAX` for one that is not there. `soon` is as above.
     #[inline]
     pub fn find(&self, keys: &Keys, numbers: &mut Vec<u32>, soon: impl Fn(usize)) {
-        let (mut batch, mut misses) = ([(0, 0); BATCH], [0; BATCH]);
         numbers.resize(keys.len(), 0);
-        let missed = self.look_up(keys, &mut batch[..keys.len()], numbers, &mut misses, &soon);
-        for &index in &misses[..missed] {
-            let (word, hash) = batch[index as usize];
-            numbers[index as usize] = self.search(word, hash, || keys.get(index as usize)).unwrap_or(u32::MAX);
+        PROBES.with_borrow_mut(|probes| {
+            let missed = self.look_up(keys, 0, numbers, probes, &soon);
+            let words = keys.packed().unwrap_or(&probes.words);
+            for (index, at) in probes.misses[..missed].iter().map(|&at| usize::from(at)).enumerate() {
+                self.prefetch_miss(probes.misses[..missed].get(index + AHEAD / 2), numbers);
+                let (word, key) = (u128::from_le_bytes(words[at]), || keys.get(at));
+                if word != LONG || !self.has_at(numbers[at], key()) {
+                    numbers[at] = self.search(word, probes.hashes[at], key).unwrap_or(u32::MAX);
+                }
+            }
+        });
+    }
+
+    /// Gives each key a number of its own, even a repeat. It is for a table that is only ever sorted.
+    pub fn list(&mut self, keys: &Keys) {
+        let len = self.words.len() + keys.len();
+        cache::reserve(&mut self.words, len);
+        if let Some(words) = keys.packed() {
+            return self.words.extend_from_slice(words);
         }
+        for (window, key) in keys.windows(0) {
+            let word = if key.len() < 16 { self.pack(window, key).0 } else { self.store_long(key, 0) };
+            self.words.push(word.to_le_bytes());
+        }
+    }
+
+    /// Returns its word.
+    #[inline]
+    fn store_long(&mut self, key: &[u8], hash: u32) -> u128 {
+        let start = self.long.len();
+        cache::reserve(&mut self.long, start + key.len());
+        self.long.extend_from_slice(key);
+        LONG | (start as u128) << 64 | (key.len() as u128) << 32 | u128::from(hash)
     }
 
     pub fn find_one(&self, key: &[u8]) -> Option<u32> {
@@ -104,140 +158,131 @@ impl Table {
         self.search(word, hash, || key).ok()
     }
 
-    /// Fills `batch` and `numbers`, lists the keys whose numbers are not proven in `misses`, and counts those.
+    #[inline(always)]
+    fn has_at(&self, number: u32, key: &[u8]) -> bool {
+        (number as usize) < self.len() && self.key(number as usize) == key
+    }
+
+    #[inline(always)]
+    fn mask(&self) -> u32 {
+        (self.slots.len() - NEAR - 1) as u32
+    }
+
+    /// Guesses the numbers of the keys from `first` on, lists those that it has not proven, and counts those.
     #[inline(always)]
     fn look_up(
         &self,
         keys: &Keys,
-        batch: &mut [(u128, u32)],
+        first: usize,
         numbers: &mut [u32],
-        misses: &mut [u32],
+        Probes { words, hashes, misses }: &mut Probes,
         soon: &impl Fn(usize),
     ) -> usize {
-        let Some(words) = keys.packed() else {
-            let words = keys.windows().map(
-                #[inline(always)]
-                |(window, key)| self.pack(window, key),
-            );
-            return self.look_up_in_stages(words, batch, numbers, misses, soon);
+        let hashes = &mut hashes[..numbers.len()];
+        let words = match keys.packed() {
+            Some(packed) => {
+                self.hash_packed(&packed[first..], hashes);
+                &packed[first..]
+            }
+            None => {
+                self.pack_all(keys, first, words, hashes);
+                words
+            }
         };
+        self.guess(hashes, numbers);
         if self.len() <= CACHED_KEYS {
-            return self.look_up_at_once(words, batch, numbers, misses);
+            return list_misses(&self.words, words, numbers, misses, |_| {});
         }
-        let words = words.iter().map(|word| u128::from_le_bytes(*word));
-        self.look_up_in_stages(
-            words.map(|word| (word, self.hasher.hash_one(word) as u32)),
-            batch,
-            numbers,
-            misses,
-            soon,
-        )
-    }
-
-    /// For short keys in a table that the cache holds, where prefetching costs more than it saves. Of `batch`, it
-    /// fills only the places of misses.
-    #[inline(never)]
-    fn look_up_at_once(
-        &self,
-        words: &[[u8; 16]],
-        batch: &mut [(u128, u32)],
-        numbers: &mut [u32],
-        misses: &mut [u32],
-    ) -> usize {
-        let hash = |word: &[u8; 16]| self.hasher.hash_one(u128::from_le_bytes(*word)) as u32;
-        for (word, number) in words.iter().zip(&mut *numbers) {
-            *number = self.guess(hash(word));
-        }
-        let mut missed = 0;
-        for (at, (word, &number)) in words.iter().zip(&*numbers).enumerate() {
-            misses[missed] = at as u32;
-            missed += usize::from(self.words.get(number as usize) != Some(word));
-        }
-        for &at in &misses[..missed] {
-            let word = &words[at as usize];
-            batch[at as usize] = (u128::from_le_bytes(*word), hash(word));
-        }
-        missed
+        list_misses(&self.words, words, numbers, misses, soon)
     }
 
     #[inline(never)]
-    fn look_up_in_stages(
-        &self,
-        mut words: impl Iterator<Item = (u128, u32)>,
-        batch: &mut [(u128, u32)],
-        numbers: &mut [u32],
-        misses: &mut [u32],
-        soon: &impl Fn(usize),
-    ) -> usize {
-        let (count, mask, mut missed) = (batch.len(), self.slots.len() - 1, 0);
-        let numbers = &mut numbers[..count];
-        for at in 0..count + 2 * AHEAD {
-            if at < count
-                && let Some(word) = words.next()
-            {
-                batch[at] = word;
-                prefetch(&self.slots, batch[at].1 as usize & mask);
+    fn hash_packed(&self, words: &[[u8; 16]], hashes: &mut [u32]) {
+        let (hasher, slots, mask) = (self.hasher.clone(), &self.slots[..], self.mask());
+        for (word, hash) in words.iter().zip(hashes) {
+            *hash = hasher.hash_one(u128::from_le_bytes(*word)) as u32;
+            prefetch(slots, (*hash & mask) as usize);
+        }
+    }
+
+    #[inline(never)]
+    fn pack_all(&self, keys: &Keys, first: usize, words: &mut [[u8; 16]], hashes: &mut [u32]) {
+        let (slots, mask) = (&self.slots[..], self.mask());
+        for ((hash, word), (window, key)) in hashes.iter_mut().zip(words).zip(keys.windows(first)) {
+            let packed;
+            (packed, *hash) = self.pack(window, key);
+            *word = packed.to_le_bytes();
+            prefetch(slots, (*hash & mask) as usize);
+        }
+    }
+
+    /// For each hash, a number among its first slots that has its bits, or any number if none has.
+    #[inline(never)]
+    fn guess(&self, hashes: &[u32], numbers: &mut [u32]) {
+        dispatch!(Level::new(), simd => {
+            let mask = self.mask();
+            let (slots, words) = (&self.slots[..mask as usize + NEAR], &self.words[..]);
+            for (&hash, number) in hashes.iter().zip(numbers) {
+                let near = u32x4::from_slice(simd, &slots[(hash & mask) as usize..][..NEAR]);
+                // Only the slots with those bits lose their high bits. A slot holds a number plus 1.
+                let least = ((near ^ u32x4::splat(simd, hash & !mask)) - u32x4::splat(simd, 1)).reduce_min();
+                *number = least & mask;
+                prefetch(words, *number as usize);
             }
-            let at = at.wrapping_sub(AHEAD);
-            if at < count {
-                numbers[at] = self.guess(batch[at].1);
-                prefetch(&self.words, numbers[at] as usize);
-                soon(numbers[at] as usize);
-            }
-            let at = at.wrapping_sub(AHEAD);
-            if at < count {
-                let word = self.words.get(numbers[at] as usize).map(|word| u128::from_le_bytes(*word));
-                misses[missed] = at as u32;
-                missed += usize::from(word != Some(batch[at].0));
-                if let (LONG, Some(word @ LONG..)) = (batch[at].0, word) {
-                    // Every cache line of a key of up to 128 bytes.
-                    let Range { start, end } = long_place(word);
-                    [start, start.midpoint(end), end - 1].into_iter().for_each(|at| prefetch(&self.long, at));
-                }
+        });
+    }
+
+    #[inline(always)]
+    fn prefetch_miss(&self, at: Option<&u16>, numbers: &[u32]) {
+        if let (Some(&at), false) = (at, self.long.is_empty()) {
+            self.prefetch_long(numbers[usize::from(at)] as usize);
+        }
+    }
+
+    /// Prefetches two keys that will be read, each by one step.
+    #[inline(always)]
+    pub fn prefetch(&self, sooner: usize, later: usize) {
+        prefetch(&self.words, later);
+        if !self.long.is_empty() {
+            self.prefetch_long(sooner);
+        }
+    }
+
+    /// Every cache line of a key of up to 128 bytes.
+    #[inline(always)]
+    fn prefetch_long(&self, number: usize) {
+        if let Some(word @ LONG..) = self.words.get(number).map(|word| u128::from_le_bytes(*word)) {
+            let Range { start, end } = long_place(word);
+            for at in [start, start.midpoint(end), end - 1] {
+                prefetch(&self.long, at);
             }
         }
-        missed
     }
 
     fn make_room(&mut self, more: usize) {
         // At most a quarter full while the slots fit the cache, since a key out of its place costs a mispredicted branch.
         let needed = self.words.len() + more;
         let slots = needed * if needed <= 1 << 16 { 4 } else { 2 };
-        if slots > self.slots.len() {
+        if slots + NEAR > self.slots.len() {
             self.grow(slots.next_power_of_two());
         }
         cache::reserve(&mut self.words, needed);
     }
 
-    /// The numbers in key order; `soon` hears of each a little earlier. No key can be added until [`Self::clear`].
-    pub fn sorted<'a>(
-        &'a mut self,
-        scratch: &'a mut Vec<u128>,
-        soon: impl Fn(usize),
-    ) -> impl Iterator<Item = (usize, &'a [u8])> {
+    /// The numbers in key order, each with those that follow soon. No key can be added until [`Self::clear`].
+    pub fn sorted<'a>(&'a mut self, scratch: &'a mut Vec<u64>) -> impl Iterator<Item = (Sorted, &'a [u8])> {
         self.slots = Vec::new();
         let table = &*self;
-        sort::order(scratch, 0..table.len() as u32, |number| table.key(number)).map(move |(number, later)| {
-            prefetch(&table.words, later);
-            soon(later);
-            (number, table.key(number))
+        sort::order(scratch, 0..table.len() as u32, |number| table.key(number)).map(move |sorted| {
+            table.prefetch(sorted.sooner, sorted.later);
+            (sorted, table.key(sorted.id))
         })
     }
 
     pub fn clear(&mut self) {
-        self.slots = vec![0; FEWEST_SLOTS];
+        self.slots = vec![0; FEWEST_SLOTS + NEAR];
         self.words.clear();
         self.long.clear();
-    }
-
-    /// A number among a hash's first four slots that has its bits, or any number if none has.
-    #[inline(always)]
-    fn guess(&self, hash: u32) -> u32 {
-        let mask = self.slots.len() as u32 - 1;
-        let near = self.slots[(hash & mask) as usize..].first_chunk().unwrap_or(&[0; 4]);
-        // Only the slots with those bits lose their high bits.
-        let least = near.iter().fold(u32::MAX, |least, slot| least.min(slot ^ hash & !mask));
-        select_unpredictable(least <= mask, least, 0).saturating_sub(1)
     }
 
     /// A long key's word has no place yet, so it never equals a stored one and is compared afterwards.
@@ -253,7 +298,7 @@ impl Table {
     /// The key's number, or else the free slot where it would go.
     #[inline]
     fn search<'k>(&self, word: u128, hash: u32, key: impl Fn() -> &'k [u8]) -> Result<u32, u32> {
-        let mask = self.slots.len() as u32 - 1;
+        let mask = self.mask();
         let mut at = hash & mask;
         loop {
             let slot = self.slots[at as usize];
@@ -273,16 +318,13 @@ impl Table {
     /// The key's number, which is the next one if it is new.
     #[inline]
     fn probe<'k>(&mut self, mut word: u128, hash: u32, key: impl Fn() -> &'k [u8]) -> u32 {
-        let mask = self.slots.len() as u32 - 1;
+        let mask = self.mask();
         let at = match self.search(word, hash, &key) {
             Ok(number) => return number,
             Err(free) => free,
         };
         if word == LONG {
-            word |= (self.long.len() as u128) << 64 | (key().len() as u128) << 32 | u128::from(hash);
-            let len = self.long.len() + key().len();
-            cache::reserve(&mut self.long, len);
-            self.long.extend_from_slice(key());
+            word = self.store_long(key(), hash);
         }
         self.words.push(word.to_le_bytes());
         self.slots[at as usize] = hash & !mask | self.words.len() as u32;
@@ -292,8 +334,8 @@ impl Table {
     fn grow(&mut self, slots: usize) {
         // The words are enough to rebuild from, so the old slots go first.
         self.slots = Vec::new();
-        cache::reserve(&mut self.slots, slots);
-        self.slots.resize(slots, 0);
+        cache::reserve(&mut self.slots, slots + NEAR);
+        self.slots.resize(slots + NEAR, 0);
         let mask = slots as u32 - 1;
         let hash_of = |word: &[u8; 16]| match u128::from_le_bytes(*word) {
             word @ LONG.. => word as u32,
@@ -313,6 +355,39 @@ impl Table {
     }
 }
 
+/// Lists the places of the `words` that are not stored under their `numbers`, and counts them.
+#[inline(never)]
+fn list_misses(
+    stored: &[[u8; 16]],
+    words: &[[u8; 16]],
+    numbers: &mut [u32],
+    misses: &mut [u16; BATCH],
+    soon: impl Fn(usize),
+) -> usize {
+    let Some(last) = stored.len().checked_sub(1) else {
+        *misses = std::array::from_fn(|at| at as u16);
+        return numbers.len();
+    };
+    let mut missed = 0;
+    for (first, (words, numbers)) in (0..).step_by(64).zip(words.chunks(64).zip(numbers.chunks_mut(64))) {
+        // Noted as bits, since a store whose place depends on a cache miss can hold up the loads that follow it.
+        let mut are_wrong = 0u64;
+        for (word, number) in words.iter().zip(&mut *numbers) {
+            // Any number will do for a wrong guess, and whether it is too large is too random to branch on.
+            let guess = (*number as usize).min(last);
+            *number = guess as u32;
+            soon(guess);
+            are_wrong = are_wrong >> 1 | u64::from(stored[guess] != *word) << 63;
+        }
+        are_wrong >>= 64 - numbers.len();
+        while are_wrong != 0 {
+            misses[missed % BATCH] = first + are_wrong.trailing_zeros() as u16;
+            (missed, are_wrong) = (missed + 1, are_wrong & (are_wrong - 1));
+        }
+    }
+    missed
+}
+
 #[inline(always)]
 fn long_place(word: u128) -> Range<usize> {
     let start = (word >> 64) as usize & ((1 << 56) - 1);
@@ -326,6 +401,18 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_table_that_outgrows_the_cache_keeps_its_numbers() {
+        let (mut table, mut keys, mut numbers) = (Table::default(), Keys::default(), Vec::new());
+        for number in 0..3 * CACHED_KEYS {
+            keys.push(format!("{number:0width$}", width = number % 3 * 10).as_bytes());
+        }
+        for _ in 0..2 {
+            table.number(&keys, &mut numbers);
+            assert!(numbers.iter().copied().eq(0..keys.len() as u32));
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(100) })]
@@ -346,7 +433,7 @@ mod tests {
             }
             let expected: Vec<_> = map.into_iter().map(|(key, number)| (number, key)).collect();
             let mut scratch = Vec::new();
-            prop_assert_eq!(table.sorted(&mut scratch, |_| {}).collect::<Vec<_>>(), expected);
+            prop_assert_eq!(table.sorted(&mut scratch).map(|(sorted, key)| (sorted.id, key)).collect::<Vec<_>>(), expected);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use partwise_base::time::Written;
 use partwise_base::{Error, Remedy, Result, quoted};
@@ -189,16 +190,8 @@ impl Builder {
                 return Ok(Typed { of: to, ..typed.clone() });
             }
             (_, Kind::Text) => strict(move |[cell], heap| heap.put_printed(from, cell)),
-            (Kind::Text, Kind::Number) => swift_reader(
-                #[inline(always)]
-                move |[word], len| numbers.read_eight(word, len),
-                move |[text], heap| numbers.read(text, heap),
-            ),
-            (Kind::Text, Kind::Time) if times.is_plain() => swift_reader(
-                #[inline(always)]
-                |[date, middle, end], len| TimeStyle::read_fixed([date, middle, end], len),
-                move |[text], heap| times.read(text, heap),
-            ),
+            (Kind::Text, Kind::Number) => number_reader(numbers),
+            (Kind::Text, Kind::Time) if times.is_plain() => time_reader(times),
             (Kind::Text, Kind::Time) => strict(move |[text], heap| times.read(text, heap)),
             (Kind::Text, Kind::Bool) => strict(read_truth),
             (Kind::Text, Kind::Float) => strict(move |[text], heap| numbers.read_float(text, heap)),
@@ -293,6 +286,45 @@ fn refuse_interval(typed: &Typed) -> Result {
         Type::Interval(_) => Err(typed.span.mistake("an interval can only be added to a time, or taken from one")),
         _ => Ok(()),
     }
+}
+
+/// A batch of short texts takes the quicker of two readers.
+fn number_reader(style: NumberStyle) -> Kernel {
+    let plain = move |[text]: [Cell; 1], heap: &mut Heap| style.read(text, heap);
+    let eight = swift_reader(
+        #[inline(always)]
+        move |[word], len| style.read_eight(word, len),
+        plain,
+    );
+    let sixteen = swift_reader(
+        #[inline(always)]
+        move |words, len| style.read_sixteen(words, len),
+        plain,
+    );
+    Arc::new(move |args, heap, out| {
+        let longer: u32 = args.column(0).iter().map(|text| u32::from(text.range().len() > 8)).sum();
+        if longer as usize <= args.len / 16 { eight(args, heap, out) } else { sixteen(args, heap, out) }
+    })
+}
+
+/// A batch of times in whole seconds takes a reader that is compiled for that one length.
+fn time_reader(style: TimeStyle) -> Kernel {
+    const USUAL: u64 = "2020-01-03 14:30:50".len() as u64;
+    let plain = move |[text]: [Cell; 1], heap: &mut Heap| style.read(text, heap);
+    let usual = swift_reader(
+        #[inline(always)]
+        |words, len| TimeStyle::read_fixed(words, USUAL).only_if(len == USUAL),
+        plain.clone(),
+    );
+    let any = swift_reader(
+        #[inline(always)]
+        |[date, middle, end], len| TimeStyle::read_fixed([date, middle, end], len),
+        plain,
+    );
+    Arc::new(move |args, heap, out| {
+        let is_other = |text: &Cell| ![0, USUAL].contains(&(text.range().len() as u64));
+        if args.column(0).iter().take(16).any(is_other) { any(args, heap, out) } else { usual(args, heap, out) }
+    })
 }
 
 fn read_truth([text]: [Cell; 1], heap: &mut Heap) -> Cell {

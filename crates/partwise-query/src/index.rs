@@ -9,13 +9,16 @@ use std::sync::OnceLock;
 use foldhash::fast::FixedState;
 use partwise_base::{Error, Result};
 use partwise_engine::Table;
-use partwise_engine::cache::prefetch;
+use partwise_engine::cache::{self, prefetch};
 use partwise_engine::key::{Keys, put_text, take_text};
 
 pub struct Index {
     keys: Table,
     /// Where each key's rows start in `bytes`, and where the last key's end.
     bounds: Vec<u32>,
+    /// If it is not 0 there are no bounds: each key has so many bytes, which are its row's length and then its row.
+    /// That saves each lookup a cache miss.
+    stride: usize,
     bytes: Vec<u8>,
     has_unique_keys: bool,
     /// How many of a key's fields are text.
@@ -86,15 +89,11 @@ impl IndexBuilder {
 
     pub fn finish(mut self, texts: usize) -> Index {
         if self.has_unique_keys() {
+            self.owners = Vec::new();
             self.ends.insert(0, 0);
-            return Index {
-                keys: self.keys,
-                bounds: self.ends,
-                bytes: self.rows,
-                has_unique_keys: true,
-                texts,
-                loose: OnceLock::new(),
-            };
+            let (keys, loose) = (self.keys, OnceLock::new());
+            let (bounds, stride, bytes) = evenly_spaced(self.ends, self.rows);
+            return Index { keys, bounds, stride, bytes, has_unique_keys: true, texts, loose };
         }
         let spans = || std::iter::once(&0).chain(&self.ends).zip(&self.ends).zip(&self.owners);
         // A counting sort. Each key's entry, one place late, moves from where its rows start to where they end.
@@ -112,33 +111,73 @@ impl IndexBuilder {
             *next += end - start;
         }
         bounds.pop();
-        Index { keys: self.keys, bounds, bytes, has_unique_keys: false, texts, loose: OnceLock::new() }
+        Index { keys: self.keys, bounds, stride: 0, bytes, has_unique_keys: false, texts, loose: OnceLock::new() }
     }
 }
 
+/// Gives short rows a stride in place of their bounds.
+fn evenly_spaced(bounds: Vec<u32>, rows: Vec<u8>) -> (Vec<u32>, usize, Vec<u8>) {
+    let longest = bounds.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0) as usize;
+    let (stride, count) = ((longest + 1).next_power_of_two(), bounds.len() - 1);
+    if stride > 32 || stride * count > 1 << 31 {
+        return (bounds, 0, rows);
+    }
+    let mut bytes = Vec::new();
+    cache::reserve(&mut bytes, stride * count);
+    bytes.resize(stride * count, 0);
+    for (room, pair) in bytes.chunks_exact_mut(stride).zip(bounds.windows(2)) {
+        let row = &rows[pair[0] as usize..pair[1] as usize];
+        room[0] = row.len() as u8;
+        room[1..=row.len()].copy_from_slice(row);
+    }
+    (Vec::new(), stride, bytes)
+}
+
 impl Index {
-    /// Sets `numbers` to what [`Self::rows`] takes for each of a batch of keys.
+    /// Sets `numbers` to what [`Self::rows`] takes for each of a batch of keys: `u32::MAX` for one that is not there.
     pub fn find(&self, keys: &Keys, numbers: &mut Vec<u32>) {
-        self.keys.find(keys, numbers, |number| prefetch(&self.bounds, number));
-        if self.bytes.len() > 256 << 10 {
-            for start in numbers.iter().filter_map(|&number| self.bounds.get(number as usize)) {
-                prefetch(&self.bytes, *start as usize);
-            }
+        let (bytes, bounds, stride) = (&self.bytes[..], &self.bounds[..], self.stride);
+        if stride > 0 {
+            return self.keys.find(keys, numbers, move |number| prefetch(bytes, number * stride));
+        }
+        self.keys.find(keys, numbers, move |number| prefetch(bounds, number));
+        if bytes.len() > 256 << 10 {
+            let starts = numbers.iter().filter_map(|&number| bounds.get(number as usize));
+            cache::touch(starts.clone().map(|&start| start as u8));
+            cache::touch(starts.filter_map(|&start| bytes.get(start as usize).copied()));
         }
     }
 
     /// Empty for a key that was not found.
     #[inline]
     pub fn rows(&self, number: u32) -> &[u8] {
+        if self.stride > 0 {
+            return match self.bytes.get(number as usize * self.stride..) {
+                Some([len, row @ ..]) => &row[..usize::from(*len)],
+                _ => &[],
+            };
+        }
         match self.bounds.get(number as usize..) {
             Some(&[start, end, ..]) => &self.bytes[start as usize..end as usize],
             _ => &[],
         }
     }
 
-    /// If no key has several rows: all the rows, and where each key's starts, by its number.
-    pub fn unique_rows(&self) -> Option<(&[u8], &[u32])> {
-        self.has_unique_keys.then_some((&self.bytes, &self.bounds))
+    pub fn has_unique_keys(&self) -> bool {
+        self.has_unique_keys
+    }
+
+    /// Turns each number into the offset of its row's second byte in the bytes that it returns. `u32::MAX` stays.
+    pub fn locate_values(&self, numbers: &mut [u32]) -> &[u8] {
+        let stride = self.stride as u32;
+        for number in numbers {
+            *number = match stride {
+                _ if *number == u32::MAX => u32::MAX,
+                0 => self.bounds[*number as usize] + 1,
+                _ => (*number << stride.trailing_zeros()) + 2,
+            };
+        }
+        &self.bytes
     }
 
     pub fn rows_of(&self, key: &[u8]) -> &[u8] {
@@ -227,10 +266,12 @@ mod tests {
 
         #[test]
         fn it_finds_what_a_map_does(
-            rows in prop::collection::vec(("(x{20})?[a-f]{1,4}", "[0-9]{0,9}"), 0..300),
+            rows in prop::collection::vec(("(x{20})?[a-f]{1,4}", "[0-9]{0,9}([0-9]{30})?"), 0..300),
+            [are_unique, are_short] in any::<[bool; 2]>(),
             probes in prop::collection::vec("(x{20})?[a-f]{1,3}", 0..300),
         ) {
-            let mut builder = IndexBuilder::default();
+            let (mut builder, mut rows, mut seen) = (IndexBuilder::default(), rows, std::collections::HashSet::new());
+            rows.retain(|(key, value)| (seen.insert(key.clone()) || !are_unique) && (value.len() < 30 || !are_short));
             for some in rows.chunks(70) {
                 builder.add(&batch(some.iter().map(|row| &row.0)), &batch(some.iter().map(|row| &row.1))).unwrap();
             }

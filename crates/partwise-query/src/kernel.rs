@@ -1,6 +1,5 @@
 //! A kernel is a loop over columns, made from a function of one row's cells.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use fearless_simd::{Level, dispatch};
@@ -75,9 +74,9 @@ pub fn swift_reader<const W: usize>(
             gather(&heap.bytes, texts, &mut words, &mut lens);
             has_nulls |= dispatch!(level, _ => {
                 let mut has_nulls = false;
-                for (row, out) in (0..STRETCH).zip(&mut *out) {
+                for ((row, out), text) in (0..STRETCH).zip(&mut *out).zip(texts) {
                     *out = quick(std::array::from_fn(|word| words[word][row]), lens[row]);
-                    has_nulls |= *out == Cell::NULL;
+                    has_nulls |= (*out == Cell::NULL) & (*text != Cell::NULL);
                 }
                 has_nulls
             });
@@ -97,11 +96,12 @@ fn gather<const W: usize, const L: usize>(
     lens: &mut [u64; L],
 ) {
     for (row, text) in (0..L).zip(texts) {
-        let Range { start, end } = text.range();
-        lens[row] = 0;
-        if let Some(window) = bytes.get(start..start + 8 * W).filter(|_| text.is_value()) {
-            (0..W).for_each(|word| words[word][row] = u64::from_le_bytes(window.as_chunks().0[word]));
-            lens[row] = (end - start) as u64;
+        let start = text.range().start;
+        // Whether a field is null is too random to branch on.
+        lens[row] = text.only_if(text.is_value()).range().len() as u64;
+        match bytes.get(start..start + 8 * W) {
+            Some(window) => (0..W).for_each(|word| words[word][row] = u64::from_le_bytes(window.as_chunks().0[word])),
+            None => lens[row] = 0,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use partwise_base::{Error, Result};
 use partwise_engine::key::Keys;
-use partwise_engine::{Flow, Parts, Plan};
+use partwise_engine::{Flow, Parts, Plan, TextColumns};
 use partwise_store::output::{JobEntry, Part, PartCount, Rule};
 
 use crate::builder::{Type, Typed};
@@ -102,13 +102,7 @@ impl Route {
         let named = is_named.then_some((self.results[1].kind(), parts));
         let texts: Option<Vec<_>> =
             named.iter().chain(columns).map(|&(kind, cells)| (kind == Kind::Text).then_some(cells)).collect();
-        let is_done = match texts.as_deref() {
-            Some(&[]) => self.make_text_keys(parts, [], heap, keys),
-            Some(&[a]) => self.make_text_keys(parts, [a], heap, keys),
-            Some(&[a, b]) => self.make_text_keys(parts, [a, b], heap, keys),
-            Some(&[a, b, c]) => self.make_text_keys(parts, [a, b, c], heap, keys),
-            _ => false,
-        };
+        let is_done = texts.is_some_and(|texts| self.make_text_keys(parts, &texts, heap, keys));
         if !is_done {
             keys.clear();
             let mut scratch = Vec::new();
@@ -121,24 +115,14 @@ impl Route {
     }
 
     #[inline(never)]
-    fn make_text_keys<const N: usize>(
-        &self,
-        parts: &[Cell],
-        texts: [&[Cell]; N],
-        heap: &Heap,
-        keys: &mut Keys,
-    ) -> bool {
+    fn make_text_keys(&self, parts: &[Cell], columns: &[&[Cell]], heap: &Heap, keys: &mut Keys) -> bool {
         let (lead_len, mask) = if self.parts == Parts::Named { (1, 0) } else { (self.parts.width(), u32::MAX) };
-        let (texts, unused_bits) = (texts.map(|cells| &cells[..parts.len()]), 8 * (4 - lead_len.max(1)));
-        keys.fill_with_short_texts(
-            parts.len(),
-            lead_len,
-            &heap.bytes,
-            #[inline(always)]
-            |at| {
-                ((parts[at].mantissa() as u32 & mask).swap_bytes() >> unused_bits, texts.map(|cells| cells[at].range()))
-            },
-        )
+        let lead = move |at: usize| {
+            let number = parts.get(at).map_or(0, |part| part.mantissa() as u32) & mask;
+            if lead_len == 1 { number } else { number.swap_bytes() }
+        };
+        let (count, bytes) = (parts.len(), &heap.bytes[..]);
+        keys.fill_with_texts(&TextColumns { count, lead_len, lead, bytes, columns, range: Cell::range })
     }
 
     /// Starts a key, from a row's cells of [`Self::results`]. `scratch` is any buffer.

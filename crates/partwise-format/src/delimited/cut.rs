@@ -5,9 +5,10 @@
 
 use std::io::{self, Read};
 
-use memchr::{memchr, memchr_iter, memchr2, memchr2_iter, memrchr};
+use memchr::{memchr, memchr2_iter, memrchr};
 use partwise_store::Sequential;
 
+use super::census::Census;
 use super::dialect::Dialect;
 use super::lines::{count_lines, without_line_end};
 use super::split::{Fields, Flaw};
@@ -16,6 +17,7 @@ use super::split::{Fields, Flaw};
 pub struct ChunkSummary {
     pub lines: u64,
     pub has_quote: bool,
+    pub is_ascii: bool,
     /// The end of its last whole row, if that is proven.
     proven_end: Option<usize>,
 }
@@ -23,17 +25,19 @@ pub struct ChunkSummary {
 impl ChunkSummary {
     pub fn new(chunk: &[u8], dialect: &Dialect) -> Self {
         /// How far before the last quote to start the two readings.
-        const WINDOW: usize = 1024;
-        let is_plain = memchr2(dialect.quote.unwrap_or(b'\r'), b'\r', chunk).is_none();
-        let last_quote = dialect.quote.filter(|_| !is_plain).and_then(|quote| memrchr(quote, chunk));
-        let proven_end = last_quote.filter(|_| dialect.multiline).and_then(|quote| {
-            let start = last_line_end(&chunk[..quote.saturating_sub(WINDOW)], 0, dialect)?;
+        const WINDOWS: [usize; 2] = [64, 1024];
+        let census = Census::of(chunk, dialect.quote.unwrap_or_default());
+        let last_quote = dialect.quote.filter(|_| census.has_quote).and_then(|quote| memrchr(quote, chunk));
+        let prove_from = |from: usize| {
+            let start = last_line_end(&chunk[..from], 0, dialect)?;
             let lines = &chunk[start..last_line_end(chunk, 0, dialect)?];
             let (end, other_end) = (walk(lines, false, dialect).0?, walk(lines, true, dialect).0?);
             (end == other_end).then_some(start + end)
-        });
-        let lines = if is_plain { memchr_iter(b'\n', chunk).count() as u64 } else { count_lines(chunk) };
-        Self { lines, has_quote: last_quote.is_some(), proven_end }
+        };
+        let prove = |quote: usize| WINDOWS.into_iter().find_map(|window| prove_from(quote.saturating_sub(window)));
+        let proven_end = last_quote.filter(|_| dialect.multiline).and_then(prove);
+        let lines = if census.has_return { count_lines(chunk) } else { census.line_feeds };
+        Self { lines, has_quote: last_quote.is_some(), is_ascii: census.is_ascii, proven_end }
     }
 
     /// The lines in the bytes that were `carried` and in its `chunk` up to `end`.

@@ -44,16 +44,17 @@ pub fn drop_comments(block: &mut Block, marker: Marker) -> Option<Row> {
 pub fn filter(block: &mut Block, options: &ReadOptions) -> Sightings {
     let (layout, mut sightings) = (block.layout.clone(), Sightings::default());
     let screen = &layout.screen;
-    let passes =
-        |block: &Block, row: Row| fits(row, &layout) & (screen.by_start(block, row) & screen.by_end(block, row) == 0);
-    // Most blocks pass on their rows' first bytes alone, and nearly all the others on two bytes for each row.
-    let Some(first) = block.rows.iter().position(|&row| !fits(row, &layout) | (screen.by_start(block, row) != 0))
-    else {
-        return sightings;
+    let passes = |block: &Block, row: Row| {
+        let (bytes, starts, quote) = (&block.bytes[..], &block.starts[..], block.quoted.then_some(block.quote));
+        fits(row, &layout)
+            & (screen.by_start(bytes, starts, quote, row) & screen.by_other(bytes, starts, quote, row) == 0)
     };
-    let Some(passed) = block.rows[first..].iter().position(|&row| !passes(block, row)) else { return sightings };
-    let (mut rows, mut kept) = (std::mem::take(&mut block.rows), first + passed);
-    for at in first + passed..rows.len() {
+    let passed = if block.quoted { count_plain::<true>(block) } else { count_plain::<false>(block) };
+    if passed == block.rows.len() {
+        return sightings;
+    }
+    let (mut rows, mut kept) = (std::mem::take(&mut block.rows), passed);
+    for at in passed..rows.len() {
         let mut row = rows[at];
         if passes(block, row) || keep(block, &mut row, &layout, options, &mut sightings) {
             rows[kept] = row;
@@ -65,17 +66,31 @@ pub fn filter(block: &mut Block, options: &ReadOptions) -> Sightings {
     sightings
 }
 
+/// How many of the first rows are plainly data. Most blocks pass on their rows' first bytes alone.
+#[inline(never)]
+fn count_plain<const QUOTED: bool>(block: &Block) -> usize {
+    let (bytes, starts, quote) = (&block.bytes[..], &block.starts[..], QUOTED.then_some(block.quote));
+    let (layout, screen) = (&*block.layout, &block.layout.screen);
+    let by_start = |row: Row| screen.by_start(bytes, starts, quote, row);
+    let first = block.rows.iter().take_while(|&&row| fits(row, layout) && by_start(row) == 0).count();
+    let passes = |&&row: &&Row| fits(row, layout) && by_start(row) & screen.by_other(bytes, starts, quote, row) == 0;
+    first + block.rows[first..].iter().take_while(passes).count()
+}
+
 #[inline(always)]
 fn fits(row: Row, layout: &Layout) -> bool {
     (*layout.widths.start() <= row.width()) & (row.width() <= *layout.widths.end())
 }
 
-/// Tells nearly every row from a blank row and from a header by two bytes: the start of its first field, and the end of
-/// one other field. Each byte gives a set of things that the row may be, and a row that is neither is plainly data.
+/// Tells nearly every row from a blank row and from a header by three bytes: the start of its first field, and both ends
+/// of one other field. Each byte gives a set of things that the row may be, and a row that is neither is plainly data.
 #[derive(Clone, Debug)]
 pub struct Screen {
     starts: [u8; 256],
+    other_starts: [u8; 256],
     ends: [u8; 256],
+    /// What a row may be if the other field is empty.
+    if_empty: u8,
     /// The field whose end is looked at, or the last in a shorter row.
     slot: u32,
 }
@@ -87,14 +102,16 @@ const ODD: u8 = 4;
 
 impl Default for Screen {
     fn default() -> Self {
-        Self { starts: [ODD; 256], ends: [ODD; 256], slot: 0 }
+        Self { starts: [ODD; 256], other_starts: [ODD; 256], ends: [ODD; 256], if_empty: ODD, slot: 0 }
     }
 }
 
 impl Screen {
     /// `first` and `other` are the names that a header has in its first field, and in the field at `slot`.
     pub fn new(dialect: &Dialect, first: Option<&str>, other: Option<(u32, &str)>, began_with_hash: bool) -> Self {
-        let mut screen = Self { starts: [0; 256], ends: [ODD; 256], slot: other.map_or(u32::MAX, |(slot, _)| slot) };
+        let (slot, other) = other.unwrap_or((u32::MAX, ""));
+        let if_empty = ODD | BLANK | if other.trim().is_empty() { HEADER } else { 0 };
+        let mut screen = Self { starts: [0; 256], if_empty, slot, ..Self::default() };
         let mark = |table: &mut [u8; 256], bytes: &[u8], what: u8| {
             for &byte in bytes {
                 table[usize::from(byte)] |= what;
@@ -102,34 +119,41 @@ impl Screen {
         };
         for bytes in [b" \t\n\r\x0c", dialect.quote.as_slice(), dialect.delimiter.bytes()] {
             mark(&mut screen.starts, bytes, BLANK | HEADER);
+            mark(&mut screen.other_starts, bytes, BLANK | HEADER);
             mark(&mut screen.ends, bytes, BLANK | HEADER);
         }
         // The first and the last bytes of the wider blanks.
         mark(&mut screen.starts, if dialect.trim { b"\xC2\xE2\xE3" } else { b"" }, BLANK | HEADER);
         mark(&mut screen.ends, b"\x80\x81\x82\x83\x84\x85\x86\x87\x88\x89\x8A\xA0\xAF", BLANK | HEADER);
+        mark(&mut screen.other_starts, b"\xC2\xE2\xE3", BLANK | HEADER);
         mark(&mut screen.starts, &BOM[..1], ODD);
         mark(&mut screen.starts, if began_with_hash { b"#" } else { b"" }, ODD);
         for spelling in [str::to_lowercase, str::to_uppercase] {
-            let (first, other) = (spelling(first.unwrap_or_default()), spelling(other.unwrap_or_default().1));
+            let (first, other) = (spelling(first.unwrap_or_default()), spelling(other));
+            mark(&mut screen.other_starts, other.trim().bytes().next().as_slice(), HEADER);
             mark(&mut screen.starts, first.bytes().next().as_slice(), HEADER);
             mark(&mut screen.ends, other.bytes().next_back().as_slice(), HEADER);
         }
         screen
     }
 
+    /// `quote` is given if the block has any.
     #[inline(always)]
-    fn by_start(&self, block: &Block, row: Row) -> u8 {
-        let first = if block.quoted { block.starts[row.first as usize] } else { row.start } as usize;
-        self.starts[usize::from(block.bytes[first + usize::from(block.quoted && block.bytes[first] == block.quote)])]
+    fn by_start(&self, bytes: &[u8], starts: &[u32], quote: Option<u8>, row: Row) -> u8 {
+        let first = if quote.is_some() { starts[row.first as usize] } else { row.start } as usize;
+        self.starts[usize::from(bytes[first + usize::from(Some(bytes[first]) == quote)])]
     }
 
     #[inline(always)]
-    fn by_end(&self, block: &Block, row: Row) -> u8 {
+    fn by_other(&self, bytes: &[u8], starts: &[u32], quote: Option<u8>, row: Row) -> u8 {
         let at = (row.first + self.slot.min(row.width - 1)) as usize;
-        let (start, end) = (block.starts[at] as usize, block.starts[at + 1] as usize - 1);
-        let wrapped = usize::from(block.quoted && block.bytes[start] == block.quote);
-        // An empty field gives its delimiter or its quote.
-        self.ends[usize::from(block.bytes[end.saturating_sub(1 + wrapped).max(start)])]
+        let (start, end) = (starts[at] as usize, starts[at + 1] as usize - 1);
+        let wrapped = usize::from(Some(bytes[start]) == quote);
+        // An empty field gives the byte that follows it.
+        let (start, is_empty) = (start + wrapped, end - start == 2 * wrapped);
+        let (first, last) = (bytes[start], bytes[end - wrapped + usize::from(is_empty) - 1]);
+        let if_filled = self.other_starts[usize::from(first)] & self.ends[usize::from(last)];
+        std::hint::select_unpredictable(is_empty, self.if_empty, if_filled)
     }
 }
 

@@ -7,6 +7,7 @@
 //! `total`), and what is refused gets the option that mends it (`advice`, `guess`).
 
 mod advice;
+mod census;
 mod cut;
 mod dialect;
 mod filter;

@@ -20,13 +20,13 @@ pub struct Fault {
 pub fn make_rows(
     block: &mut Block,
     text: Range<usize>,
-    lines: u64,
+    (lines, is_ascii): (u64, bool),
     name: &str,
     options: &ReadOptions,
 ) -> (Option<Fault>, Vec<(Row, Warning)>) {
     let layout = block.layout.clone();
-    let undecoded =
-        simdutf8::compat::from_utf8(&block.bytes[text.clone()]).err().map(|bad| text.start + bad.valid_up_to());
+    let unchecked = if is_ascii { &[] } else { &block.bytes[text.clone()] };
+    let undecoded = simdutf8::compat::from_utf8(unchecked).err().map(|bad| text.start + bad.valid_up_to());
     let unclosed = scan::scan(block, text.clone(), &layout.dialect, Level::new());
     let has_line_breaks = block.quoted && (block.rows.len() as u64) < lines + u64::from(block.last_text.is_some());
 

@@ -17,7 +17,8 @@ const DELIMITERS: u8 = 0;
 const QUOTES: u8 = 1;
 const ESCAPES_AND_PADDING: u8 = 2;
 
-/// Fills in the rows of `text`, which is a range of the block that ends with a line end. A comment is still a row.
+/// Fills in the rows of `text`, which ends with a line end and is the last that the block needs.
+/// A comment is still a row.
 /// Returns the line of a quote that is not closed; the rows stop before it.
 pub fn scan(block: &mut Block, text: Range<usize>, dialect: &Dialect, level: Level) -> Option<u32> {
     if dialect.delimiter == Delimiter::Blanks && !block.quoted && !dialect.trim && dialect.escape.is_none() {
@@ -29,15 +30,20 @@ pub fn scan(block: &mut Block, text: Range<usize>, dialect: &Dialect, level: Lev
     let has_escapes = dialect.escape.is_some_and(|escape| memchr::memchr(escape, &block.bytes[text.clone()]).is_some());
     let hidden = if block.quoted || has_escapes { hide_comments(block, text.clone(), dialect) } else { Vec::new() };
     let (mut irregular, all) = (Vec::new(), text.clone());
-    let is_regular = if has_escapes || block.quoted && dialect.trim {
+    // The last window is filled up with a byte that is no syntax.
+    block.bytes.truncate(text.end);
+    block.bytes.resize(text.start + text.len().next_multiple_of(64), 0xFF);
+    let line_ends = if has_escapes || block.quoted && dialect.trim {
         dispatch!(level, simd => index::<_, ESCAPES_AND_PADDING>(simd, block, all, dialect, &mut irregular))
     } else if block.quoted {
         dispatch!(level, simd => index::<_, QUOTES>(simd, block, all, dialect, &mut irregular))
     } else {
         dispatch!(level, simd => index::<_, DELIMITERS>(simd, block, all, dialect, &mut irregular))
     };
-    if is_regular {
-        make_rows(block);
+    block.bytes.truncate(text.end);
+    let is_regular = line_ends.is_some();
+    if line_ends.is_some_and(|line_ends| !make_even_rows(block, line_ends)) {
+        make_ragged_rows(block);
     }
     let starts_row = |start: usize| block.rows.binary_search_by_key(&start, |row| row.span().start).is_ok();
     if is_regular && hidden.iter().all(|(start, _)| starts_row(*start)) {
@@ -140,9 +146,9 @@ fn split_row(
     }
 }
 
-/// Fills `starts` with the place after each delimiter and line end outside quotes, and `breaks` with the index in
-/// `starts` of each that follows a line end. Notes the places of escapes and quoted line breaks in `irregular`.
-/// Returns false if counting quotes is not enough to tell what is quoted, as with `5" pipe`.
+/// Fills `starts` with the place after each delimiter and line end outside quotes, and counts those line ends, with
+/// CRLF as two. Notes the places of escapes and quoted line breaks in `irregular`.
+/// Returns `None` if counting quotes is not enough to tell what is quoted, as with `5" pipe`.
 ///
 /// Each `u64` has a bit for each of 64 bytes, so `<< 1` moves to the byte after. Each `was_` brings in what moved out
 /// of the 64 before.
@@ -153,10 +159,10 @@ fn index<S: Simd, const SYNTAX: u8>(
     text: Range<usize>,
     dialect: &Dialect,
     irregular: &mut Vec<u32>,
-) -> bool {
-    /// The bytes between two checks for room, so that the inner loop has none and the lists stay near their true size.
-    const STRETCH: usize = 16 << 10;
-    let Block { bytes, starts, breaks, .. } = block;
+) -> Option<usize> {
+    /// The windows whose separators are found before any are listed, so that the two kinds of work overlap better.
+    const STRETCH: usize = 64;
+    let Block { bytes, starts, .. } = block;
     let delimiter = dialect.delimiter.bytes().first().copied().unwrap_or(b'\n');
     let (quote, escape) = (dialect.quote.unwrap_or_default(), dialect.escape.unwrap_or_default());
     let all_if = |holds: bool| if holds { u64::MAX } else { 0 };
@@ -164,18 +170,12 @@ fn index<S: Simd, const SYNTAX: u8>(
     let (mut fields, mut rows, mut at) = (1, 0, text.start as u32);
     let (mut was_inside, mut was_separator, mut was_closing, mut misplaced) = (0u64, 1u64, 0u64, 0u64);
     let (mut was_escape, mut was_padding) = (0u64, [false; 2]);
-    for stretch in bytes[text.clone()].chunks(STRETCH) {
-        for (list, used) in [(&mut *starts, fields), (&mut *breaks, rows)] {
-            list.resize(list.len().max(used + stretch.len() + 128), 0);
-        }
-        let (whole, rest) = stretch.as_chunks::<64>();
-        let mut padded = [b'\n'; 64];
-        padded[..rest.len()].copy_from_slice(rest);
-        let last = (!rest.is_empty()).then(|| (&padded, (1u64 << rest.len()) - 1));
-        for (window, valid) in whole.iter().map(|window| (window, u64::MAX)).chain(last) {
+    let mut found = [0; STRETCH];
+    for stretch in bytes[text.start..].as_chunks::<64>().0.chunks(STRETCH) {
+        for (window, found) in stretch.iter().zip(&mut found) {
             let window = u8x64::from_slice(simd, window);
             // If the compiler sees that two masks share this one, it gathers its bits a byte at a time under AVX2.
-            let mut line_ends = std::hint::black_box((window.simd_eq(b'\n') | window.simd_eq(b'\r')).to_bitmask());
+            let line_ends = std::hint::black_box((window.simd_eq(b'\n') | window.simd_eq(b'\r')).to_bitmask());
             let mut separators = window.simd_eq(delimiter).to_bitmask() | line_ends;
             if SYNTAX >= QUOTES {
                 let (mut quotes, mut odd, mut blanks) = (window.simd_eq(quote).to_bitmask(), 0, 0);
@@ -200,7 +200,7 @@ fn index<S: Simd, const SYNTAX: u8>(
                     field_ends = past_blanks(field_ends, blanks, &mut was_padding[1]);
                 }
                 misplaced |= opening & !(field_starts | after_closing) | field_ends & !separators;
-                odd = (odd | opening & after_closing | line_ends & inside) & valid;
+                odd |= opening & after_closing | line_ends & inside;
                 while odd != 0 {
                     irregular.push(at + odd.trailing_zeros());
                     odd &= odd - 1;
@@ -209,18 +209,21 @@ fn index<S: Simd, const SYNTAX: u8>(
                     ((inside as i64 >> 63) as u64, separators >> 63, closing >> 63);
                 separators &= !inside;
             }
-            separators &= valid;
-            line_ends &= separators;
-            let rank = |bits: u64| fields as u32 + (separators & !bits & bits.wrapping_sub(1)).count_ones();
-            rows += spread::<2>(line_ends, &mut breaks[rows..], rank);
-            fields += spread::<8>(separators, &mut starts[fields..], |bits| at + 1 + bits.trailing_zeros());
-            at += 64;
+            rows += (line_ends & separators).count_ones() as usize;
+            (*found, at) = (separators, at + 64);
+        }
+        let found = &found[..stretch.len()];
+        let count: u32 = found.iter().map(|bits| bits.count_ones()).sum();
+        starts.resize(starts.len().max(fields + count as usize + 64), 0);
+        // A little more than these windows have on average.
+        let (usual, starts) = (count as usize / found.len() + 2, &mut starts[..]);
+        for (base, &separators) in (at + 1 - 64 * found.len() as u32..).step_by(64).zip(found) {
+            fields += spread(separators, base, usual, &mut starts[fields..]);
         }
     }
     starts.resize(fields, 0);
     starts[0] = text.start as u32;
-    breaks.truncate(rows);
-    misplaced | was_inside == 0 && starts[fields - 1] as usize == text.end
+    (misplaced | was_inside == 0 && starts[fields - 1] as usize == text.end).then_some(rows)
 }
 
 /// The bytes that follow an escape which is not itself escaped.
@@ -245,17 +248,29 @@ fn past_blanks(places: u64, blanks: u64, was_blank: &mut bool) -> u64 {
     (places | carried) & !blanks
 }
 
-/// Writes a value for each set bit, lowest first, and returns how many. It writes `N` at a time, past the end if need
-/// be, because a loop of exactly the right length is mispredicted once for every 64 bytes.
+/// Writes `base` plus the place of each set bit, lowest first, and returns how many. It writes two at a time and at
+/// least `usual`, past the end if need be, because a loop of exactly the right length is mispredicted for every window.
 #[inline(always)]
-fn spread<const N: usize>(mut bits: u64, out: &mut [u32], value: impl Fn(u64) -> u32) -> usize {
+fn spread(mut bits: u64, base: u32, usual: usize, out: &mut [u32]) -> usize {
     let count = bits.count_ones() as usize;
-    for group in out[..64].as_chunks_mut::<N>().0 {
-        for slot in group {
-            *slot = value(bits);
+    let wanted = count.max(usual);
+    let mut write = |slots: &mut [u32]| {
+        for slot in slots {
+            *slot = base + bits.trailing_zeros();
             bits &= bits.wrapping_sub(1);
         }
-        if bits == 0 {
+    };
+    let (first, rest) = out[..64].split_at_mut(16);
+    // The compiler lays these out one after another, so that each way out is a branch of its own.
+    for (index, pair) in first.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+        write(pair);
+        if 2 * (index + 1) >= wanted {
+            return count;
+        }
+    }
+    for (index, four) in rest.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+        write(four);
+        if 16 + 4 * (index + 1) >= wanted {
             break;
         }
     }
@@ -268,10 +283,40 @@ fn prefix_xor(bits: u64) -> u64 {
     [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
 }
 
-fn make_rows(block: &mut Block) {
+/// Makes the rows if all have as many fields and the same line end. Finding each of the `line_ends` where it would then
+/// be proves that they have.
+#[inline(never)]
+fn make_even_rows(block: &mut Block, line_ends: usize) -> bool {
+    let Block { bytes, starts, rows, .. } = block;
+    let (bytes, is_crlf) = (&bytes[..], bytes.ends_with(b"\r\n"));
+    let count = line_ends >> u8::from(is_crlf);
+    if count == 0 || count << u8::from(is_crlf) != line_ends || !(starts.len() - 1).is_multiple_of(count) {
+        return false;
+    }
+    let (stride, mut start) = ((starts.len() - 1) / count, starts[0]);
+    let width = stride as u32 - u32::from(is_crlf);
+    rows.resize(count, Row::default());
+    for (line, (row, later)) in (0..).zip(rows.iter_mut().zip(starts[1..].chunks_exact(stride))) {
+        let end = later[stride - 1];
+        if bytes[end as usize - 1] != b'\n' || is_crlf && (end - start < 2 || bytes[end as usize - 2] != b'\r') {
+            return false;
+        }
+        *row = Row { start: std::mem::replace(&mut start, end), end, line, first: line * stride as u32, width };
+    }
+    true
+}
+
+fn make_ragged_rows(block: &mut Block) {
     let Block { bytes, starts, breaks, rows, .. } = block;
-    rows.resize(breaks.len(), Row::default());
-    let count = fill_rows(rows, bytes, starts, breaks);
+    // The index in `starts` of each place that follows a line end.
+    breaks.resize(starts.len(), 0);
+    let (bytes, breaks, mut count) = (&bytes[..], &mut breaks[..], 0);
+    for (index, &start) in (1..).zip(&starts[1..]) {
+        breaks[count] = index;
+        count += usize::from(ends_line(bytes[start as usize - 1]));
+    }
+    rows.resize(count, Row::default());
+    let count = fill_rows(rows, bytes, starts, &breaks[..count]);
     rows.truncate(count);
 }
 
@@ -365,6 +410,7 @@ mod tests {
                 prop::string::string_regex(&format!("({FIELD}(,|,|\n|\r\n|\r)){{0,40}}\n")).unwrap(),
                 "[a,\"\r\n]{0,150}\n",
                 "[a,\r\n]{0,200}\n",
+                "(a?,a?[,\n]?\n){1,9}|(a?,a?[,\r\n]?\r\n){1,9}",
             ],
             multiline: bool,
         ) {

@@ -127,27 +127,39 @@ impl Block {
         Some(start + wrapped..end - wrapped)
     }
 
+    /// Fills `out` with where the field at `slot` of each row starts, and in the high 32 bits one past its end. It
+    /// gives up, returning false, if fields may have blanks to lose, or if a row is too short.
+    #[inline(never)]
+    pub fn column_bounds(&self, rows: &[Row], slot: isize, out: &mut [u64]) -> bool {
+        let (starts, bytes) = (&self.starts[..], &self.bytes[..]);
+        if self.trims || starts.len() < 2 {
+            return false;
+        }
+        let (last, from_end) = (starts.len() - 2, if slot < 0 { u32::MAX } else { 0 });
+        for (row, out) in rows.iter().zip(&mut *out) {
+            let index = (slot as usize).wrapping_add((row.width & from_end) as usize);
+            let at = index.wrapping_add(row.first as usize);
+            if index >= row.width() || at > last {
+                return false;
+            }
+            *out = u64::from(starts[at]) | u64::from(starts[at + 1]) << 32;
+        }
+        if self.quoted {
+            // Each end moves inwards.
+            const UNWRAPPING: u64 = 1u64.wrapping_sub(1 << 32);
+            for bounds in out {
+                *bounds = bounds
+                    .wrapping_add(UNWRAPPING & u64::from(bytes[*bounds as u32 as usize] == self.quote).wrapping_neg());
+            }
+        }
+        true
+    }
+
     /// Fills `out` from the field at `slot` of each of `rows`. A row that is too short gives an empty range.
     #[inline(never)]
     pub fn column<T>(&self, rows: &[Row], slot: isize, out: &mut [T], make: impl Fn(Range<usize>) -> T) {
-        if self.trims {
-            for (&row, out) in rows.iter().zip(out) {
-                *out = make(self.find_trimmed(row, slot, self.quoted).unwrap_or_default());
-            }
-            return;
-        }
-        // The same loop three times, so that each is compiled without these tests.
-        match (self.quoted, slot) {
-            (false, 0..) => self.fill_column(rows, slot, false, out, make),
-            (false, ..0) => self.fill_column(rows, slot, false, out, make),
-            (true, _) => self.fill_column(rows, slot, true, out, make),
-        }
-    }
-
-    #[inline(always)]
-    fn fill_column<T>(&self, rows: &[Row], slot: isize, quoted: bool, out: &mut [T], make: impl Fn(Range<usize>) -> T) {
         for (&row, out) in rows.iter().zip(out) {
-            *out = make(self.find_field(row, slot, quoted).unwrap_or_default());
+            *out = make(self.field(row, slot).unwrap_or_default());
         }
     }
 
@@ -156,6 +168,7 @@ impl Block {
     }
 
     /// The row without its line end.
+    #[inline]
     pub fn text(&self, row: Row) -> &[u8] {
         if let Some(texts) = &self.row_texts {
             return texts.get(row.index()).map_or(&[], |text| text);

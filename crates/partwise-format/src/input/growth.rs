@@ -7,7 +7,7 @@ use std::sync::Arc;
 use partwise_base::{Result, Watch, lock};
 
 use super::bytes::{Stream, fill};
-use super::relay::{HEADROOM, Relay};
+use super::relay::Relay;
 use super::{Block, Layout, ReadOptions, Source, TextRange};
 use crate::delimited::{self, Carry, ChunkSummary, Footer, count_lines};
 use crate::format::Cutting;
@@ -258,12 +258,13 @@ impl Scan<'_> {
 
     /// Whether the reader would find no fault with it.
     fn is_sound(&self, row: &[u8]) -> bool {
-        let bytes = [&[0; HEADROOM][..], row].concat();
+        let bytes = row.to_vec();
         let mut block = Block { bytes, layout: self.layout.clone(), trims: self.options.trim, ..Block::default() };
-        let Ok(text) = Relay::new(0, self.layout.clone(), 1).pass(&mut block, 0, Ok(true), self.options) else {
+        let Ok(text) = Relay::new(0, self.layout.clone(), 1).pass(&mut block, (0, 0), Ok(true), self.options) else {
             return false;
         };
-        let (fault, _) = delimited::make_rows(&mut block, text.range, text.lines, &self.source.name, self.options);
+        let (fault, _) =
+            delimited::make_rows(&mut block, text.range, (text.lines, text.is_ascii), &self.source.name, self.options);
         fault.is_none() && block.bad.is_empty()
     }
 }

@@ -15,7 +15,7 @@ use partwise_store::Sequential;
 
 use super::bytes::fill;
 use super::open::{Feed, Opened};
-use super::relay::{Dropped, HEADROOM, Relay};
+use super::relay::{Dropped, Relay, make_room};
 use super::{BadRow, Block, Layout, ReadOptions, Source};
 use crate::delimited::{self, count_lines};
 
@@ -82,8 +82,9 @@ enum Claim {
     Rows,
 }
 
-/// A chunk in a block's bytes, after the headroom.
+/// A chunk at the end of a block's bytes.
 struct Chunk {
+    start: usize,
     relay: Arc<Relay>,
     index: u64,
     /// Whether it is its source's last.
@@ -285,11 +286,12 @@ impl Reader {
         let (relay, index) = (active.relay.clone(), active.chunks);
         active.chunks += 1;
         let source = &self.sources[block.source];
+        let start;
         let is_last = match &mut active.feed {
             Feed::Ranges(Sequential { file, range }) => {
                 let is_local = source.location().is_some_and(|location| location.is_local());
                 let wanted = if is_local { self.pace.chunk_bytes } else { self.pace.remote_chunk_bytes };
-                let (file, start, len) = (file.clone(), range.start, (range.end - range.start).min(wanted as u64));
+                let (file, offset, len) = (file.clone(), range.start, (range.end - range.start).min(wanted as u64));
                 range.start += len;
                 let is_last = range.is_empty();
                 match is_last {
@@ -297,15 +299,14 @@ impl Reader {
                     false => _ = queue.begun.insert(key, Some(active)),
                 }
                 drop(queue);
-                block.bytes.resize(HEADROOM + len as usize, 0);
+                start = make_room(&mut block.bytes, offset, len as usize);
                 self.watch.advance(len);
-                if len == 0 { Ok(()) } else { file.read_at(start, &mut block.bytes[HEADROOM..]) }.map(|()| is_last)
+                if len == 0 { Ok(()) } else { file.read_at(offset, &mut block.bytes[start..]) }.map(|()| is_last)
             }
             Feed::Stream(stream) => {
                 drop(queue);
-                block.bytes.resize(HEADROOM + self.pace.chunk_bytes, 0);
-                let read =
-                    fill(stream, &mut block.bytes[HEADROOM..]).inspect(|read| block.bytes.truncate(HEADROOM + read));
+                start = make_room(&mut block.bytes, 0, self.pace.chunk_bytes);
+                let read = fill(stream, &mut block.bytes[start..]).inspect(|read| block.bytes.truncate(start + read));
                 let is_last = read.map(|read| read < self.pace.chunk_bytes);
                 self.put_back(key, matches!(is_last, Ok(false)).then_some(active));
                 is_last
@@ -320,7 +321,7 @@ impl Reader {
                 return has_more.map(|_| Claim::Rows);
             }
         };
-        Ok(Claim::Chunk(Chunk { relay, index, is_last: is_last.map_err(|cause| source.cannot_read(cause)) }))
+        Ok(Claim::Chunk(Chunk { start, relay, index, is_last: is_last.map_err(|cause| source.cannot_read(cause)) }))
     }
 
     fn put_back(&self, key: (usize, usize), active: Option<Active>) {
@@ -333,7 +334,7 @@ impl Reader {
     }
 
     /// Makes rows of a chunk of text.
-    fn split(&self, Chunk { relay, index, is_last }: Chunk, block: &mut Block) -> Result {
+    fn split(&self, Chunk { start, relay, index, is_last }: Chunk, block: &mut Block) -> Result {
         let (number, source) = (block.source, &self.sources[block.source]);
         let at_line = |error: Error, line: u64| error.at_line(&source.name, self.whole_line(number, line));
         let is_last_split = match (&source.split, &source.origin) {
@@ -342,14 +343,15 @@ impl Reader {
         };
         let ends_file = is_last_split && matches!(is_last, Ok(true));
         (block.layout, block.base) = (relay.layout.clone(), relay.base);
-        let text = match relay.pass(block, index, is_last, &self.options) {
+        let text = match relay.pass(block, (index, start), is_last, &self.options) {
             Ok(text) => text,
             Err(Dropped::Unread(error)) => return Err(error),
             Err(Dropped::TooLong(error)) => return Err(at_line(error, block.first_line)),
         };
         self.count_lines(text.lines);
         block.last_text = ends_file.then(|| text.range.clone());
-        let (fault, warnings) = delimited::make_rows(block, text.range, text.lines, &source.name, &self.options);
+        let (fault, warnings) =
+            delimited::make_rows(block, text.range, (text.lines, text.is_ascii), &source.name, &self.options);
         block.fault = fault.map(|fault| at_line(fault.error, block.first_line + u64::from(fault.lines)));
         for (row, warning) in warnings {
             lock(&self.counters).warnings.add(block.position(row), warning);

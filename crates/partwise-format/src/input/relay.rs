@@ -10,7 +10,18 @@ use super::{Block, Layout, ReadOptions};
 use crate::delimited::{Carry, ChunkSummary, too_long};
 
 /// Room before a chunk for the carry, so that joining them seldom moves the chunk.
-pub const HEADROOM: usize = 4096;
+const HEADROOM: usize = 4096;
+
+/// Makes `bytes` end with room for a chunk that lies at `offset` in its file, and returns where that room starts.
+///
+/// It starts whole cache lines from the chunk's place in a page, since AMD's Zen 3 and 4 copy four times slower to an
+/// address that is a few bytes past the source's, as that of a large allocation is (`join` benchmark).
+pub fn make_room(bytes: &mut Vec<u8>, offset: u64, len: usize) -> usize {
+    bytes.reserve((2 * HEADROOM + len).saturating_sub(bytes.len()));
+    let start = HEADROOM + (offset as usize).wrapping_add(64).wrapping_sub(bytes.as_ptr().addr()) % 128;
+    bytes.resize(start + len, 0);
+    start
+}
 
 /// One for each source.
 pub struct Relay {
@@ -36,6 +47,7 @@ struct Baton {
 pub struct Text {
     pub range: Range<usize>,
     pub lines: u64,
+    pub is_ascii: bool,
 }
 
 pub enum Dropped {
@@ -49,16 +61,16 @@ impl Relay {
         Self { base, layout, baton: Mutex::new(Baton { line: first_line, ..Baton::default() }), passed: Condvar::new() }
     }
 
-    /// The block holds the chunk with this index, after the headroom, unless `is_last` is the error from reading it.
+    /// The block holds the chunk with this index from `chunk_start` on, unless `is_last` is the error from reading it.
     /// This joins the carry to the chunk, and keeps the chunk's unfinished row as the next carry.
     pub fn pass(
         &self,
         block: &mut Block,
-        index: u64,
+        (index, chunk_start): (u64, usize),
         is_last: Result<bool>,
         options: &ReadOptions,
     ) -> std::result::Result<Text, Dropped> {
-        let (dialect, chunk) = (&self.layout.dialect, &block.bytes[HEADROOM..]);
+        let (dialect, chunk) = (&self.layout.dialect, &block.bytes[chunk_start..]);
         let summary = ChunkSummary::new(chunk, dialect);
         let waited = self.passed.wait_while(lock(&self.baton), |baton| baton.chunk != index);
         let mut baton = waited.unwrap_or_else(PoisonError::into_inner);
@@ -86,12 +98,12 @@ impl Relay {
 
         block.quoted = summary.has_quote || dialect.quote.is_some_and(|quote| carry.contains(&quote));
         block.quote = dialect.quote.unwrap_or(block.quote);
-        block.bytes.truncate(HEADROOM + end);
-        let start = HEADROOM.saturating_sub(carry.len());
-        block.bytes.splice(start..HEADROOM, carry);
+        block.bytes.truncate(chunk_start + end);
+        let (start, is_ascii) = (chunk_start.saturating_sub(carry.len()), summary.is_ascii && carry.is_ascii());
+        block.bytes.splice(start..chunk_start, carry);
         if block.bytes.len() > start && !matches!(block.bytes.last(), Some(b'\n' | b'\r')) {
             block.bytes.extend_from_slice(self.layout.line_end);
         }
-        Ok(Text { range: start..block.bytes.len(), lines })
+        Ok(Text { range: start..block.bytes.len(), lines, is_ascii })
     }
 }

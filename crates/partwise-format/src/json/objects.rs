@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x32};
 use jiter::{Jiter, JiterError};
 use partwise_base::{Error, Remedy, quoted};
 use partwise_store::encoding::BOM;
@@ -228,18 +229,17 @@ impl Member {
     }
 }
 
-/// The length, with its quotes, of a string without escapes at the start of `text`. It looks at eight bytes at a time.
+/// The length, with its quotes, of a string without escapes at the start of `text`. It looks at 32 bytes at a time.
 #[inline(always)]
 fn plain_string_len(text: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 255;
-    for (index, word) in text.strip_prefix(b"\"")?.as_chunks().0.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        // The lowest byte that gets its top bit set is the first that is below `limit`.
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-        let stops = below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1) | below(word, 0x20);
+    for (index, window) in text.strip_prefix(b"\"")?.as_chunks::<32>().0.iter().enumerate() {
+        let stops = dispatch!(Level::baseline(), simd => {
+            let window = u8x32::from_slice(simd, window);
+            (window.simd_eq(b'"') | window.simd_eq(b'\\') | window.simd_le(0x1F)).to_bitmask()
+        });
         if stops != 0 {
-            let at = 1 + 8 * index + stops.trailing_zeros() as usize / 8;
-            return (text[at] == b'"').then_some(at + 1);
+            let at = stops.trailing_zeros() as usize % 32;
+            return (window[at] == b'"').then_some(32 * index + at + 2);
         }
     }
     None
@@ -248,14 +248,20 @@ fn plain_string_len(text: &[u8]) -> Option<usize> {
 /// The length of a number without an exponent at the start of `text`.
 #[inline(always)]
 fn plain_number_len(text: &[u8]) -> Option<usize> {
-    let digits = |from: usize| text[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    // Numbers differ in length too randomly for a loop. One of 16 digits or more is left to the parser.
+    let digits = |from: usize| {
+        let window = text.get(from..from + 16)?;
+        let are_digits =
+            dispatch!(Level::baseline(), simd => (u8x16::from_slice(simd, window) - b'0').simd_le(9).to_bitmask());
+        Some(are_digits.trailing_ones() as usize).filter(|count| (1..16).contains(count))
+    };
     let sign = usize::from(*text.first()? == b'-');
-    let mut len = sign + digits(sign);
-    if len == sign || text[sign] == b'0' && len > sign + 1 {
+    let mut len = sign + digits(sign)?;
+    if (text[sign] == b'0') & (len > sign + 1) {
         return None;
     }
     if text.get(len) == Some(&b'.') {
-        len += 1 + Some(digits(len + 1)).filter(|&places| places > 0)?;
+        len += 1 + digits(len + 1)?;
     }
     (text.get(len)? | 0x20 != b'e').then_some(len)
 }

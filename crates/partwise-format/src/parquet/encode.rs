@@ -13,8 +13,10 @@ use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 use partwise_base::{Error, ErrorKind, Remedy, Result, quoted};
 
 use super::Columns;
+use super::flat::FlatWriter;
 use super::kind::{JULIAN_1970, Kind};
 use super::nested::{Node, tree};
+use super::staged::RecordBatch;
 use crate::table::StagedValue;
 use crate::table::spelling::{DAY, Decimal, parse, parse_bool};
 
@@ -25,15 +27,20 @@ const BATCH_BYTES: usize = 1 << 20;
 /// The bytes of each leaf, with what the footer must say of them.
 pub type Encoded = Vec<(Bytes, ColumnCloseResult)>;
 
-/// Takes a row group's values, one row after another.
+/// Takes a row group's values, a row or a batch of records at a time.
 pub struct RowEncoder<'a> {
     columns: &'a Columns,
     /// Each column's tree, and its place among the leaves.
     trees: Vec<(Node, Range<usize>)>,
     leaves: Vec<LeafValues>,
-    writers: Vec<ColumnWriter<'a>>,
+    writers: Vec<LeafWriter<'a>>,
     values: usize,
     bytes: usize,
+}
+
+enum LeafWriter<'a> {
+    Flat(Box<FlatWriter>),
+    Library(Box<ColumnWriter<'a>>),
 }
 
 pub fn encode(
@@ -47,19 +54,26 @@ pub fn encode(
         trees.push((root, kinds.len()..kinds.len() + more.len()));
         kinds.extend(more);
     }
-    let leaves = schema.columns().iter().zip(kinds).map(|(leaf, kind)| LeafValues::new(leaf, kind)).collect();
+    let leaves = schema.columns().iter().zip(&kinds).map(|(leaf, &kind)| LeafValues::new(leaf, kind)).collect();
     let mut sinks: Vec<_> = schema.columns().iter().map(|_| TrackedWrite::new(Vec::new())).collect();
-    let writers = schema.columns().iter().zip(&mut sinks).map(|(leaf, sink)| {
-        get_column_writer(leaf.clone(), properties.clone(), Box::new(SerializedPageWriter::new(sink)))
-    });
-    let closed = {
-        let mut encoder = RowEncoder { columns, trees, leaves, writers: writers.collect(), values: 0, bytes: 0 };
-        fill(&mut encoder)?;
-        encoder.write_batch()?;
-        encoder.writers.into_iter().map(|writer| writer.close().map_err(failed)).collect::<Result<Vec<_>>>()?
-    };
-    let chunks = sinks.into_iter().zip(closed).map(|(sink, closed)| Ok((sink.into_inner()?.into(), closed)));
-    chunks.collect::<parquet::errors::Result<_>>().map_err(failed)
+    let mut writers = Vec::new();
+    for ((leaf, kind), sink) in schema.columns().iter().zip(kinds).zip(&mut sinks) {
+        writers.push(match FlatWriter::new(leaf, kind, properties) {
+            Some(flat) => LeafWriter::Flat(flat.into()),
+            None => {
+                let pages = Box::new(SerializedPageWriter::new(sink));
+                LeafWriter::Library(get_column_writer(leaf.clone(), properties.clone(), pages).into())
+            }
+        });
+    }
+    let mut encoder = RowEncoder { columns, trees, leaves, writers, values: 0, bytes: 0 };
+    fill(&mut encoder)?;
+    encoder.write_batch()?;
+    let mut encoded = encoder.close().map_err(failed)?;
+    for ((bytes, _), sink) in encoded.iter_mut().zip(sinks).filter(|(_, sink)| sink.bytes_written() > 0) {
+        *bytes = sink.into_inner().map_err(failed)?.into();
+    }
+    Ok(encoded)
 }
 
 pub fn failed(cause: ParquetError) -> Error {
@@ -70,6 +84,16 @@ pub fn failed(cause: ParquetError) -> Error {
 }
 
 impl RowEncoder<'_> {
+    pub fn push_records(&mut self, batch: &mut RecordBatch) -> Result {
+        for column in 0..self.trees.len() {
+            let (root, leaves) = &self.trees[column];
+            if !root.is_leaf() || !self.leaves[leaves.start].push_column(batch) {
+                batch.each_value(|value| self.push(column, value))?;
+            }
+        }
+        self.write_batch()
+    }
+
     #[inline(always)]
     pub fn push(&mut self, column: usize, value: StagedValue) -> Result {
         let (root, leaves) = &self.trees[column];
@@ -109,9 +133,23 @@ impl RowEncoder<'_> {
     fn write_batch(&mut self) -> Result {
         (self.values, self.bytes) = (0, 0);
         for (leaf, writer) in self.leaves.iter_mut().zip(&mut self.writers) {
-            leaf.write(writer).map_err(failed)?;
+            match writer {
+                LeafWriter::Flat(flat) => flat.write(&leaf.definitions, &leaf.words, &leaf.bytes),
+                LeafWriter::Library(writer) => leaf.write(writer),
+            }
+            .map_err(failed)?;
+            leaf.clear();
         }
         Ok(())
+    }
+
+    /// The bytes of a leaf that the library wrote are still in its sink.
+    fn close(self) -> parquet::errors::Result<Encoded> {
+        let close = |writer| match writer {
+            LeafWriter::Flat(flat) => flat.close(),
+            LeafWriter::Library(writer) => Ok((Bytes::new(), writer.close()?)),
+        };
+        self.writers.into_iter().map(close).collect()
     }
 }
 
@@ -144,6 +182,21 @@ impl LeafValues {
         if self.is_repeated {
             self.repetitions.push(repetition);
         }
+    }
+
+    /// Fills an empty leaf from the batch's next column, if all its values are stored as they were staged.
+    fn push_column(&mut self, batch: &mut RecordBatch) -> bool {
+        let is_done = match (self.physical, self.kind) {
+            (Physical::BYTE_ARRAY, Kind::Text) => {
+                batch.take_texts(&mut self.definitions, &mut self.words, &mut self.bytes)
+            }
+            (_, Kind::Decimal { .. } | Kind::Timestamp { tick: 1, .. }) => false,
+            _ => batch.take_words(&mut self.definitions, &mut self.words),
+        };
+        if !is_done {
+            self.clear();
+        }
+        is_done
     }
 
     /// For a column whose type was chosen from its values.
@@ -229,10 +282,13 @@ impl LeafValues {
                 to.write_batch(&each(words, |end| slice(end).into()), defs, reps)
             }
         }?;
+        Ok(())
+    }
+
+    fn clear(&mut self) {
         self.definitions.clear();
         self.repetitions.clear();
         self.words.clear();
         self.bytes.clear();
-        Ok(())
     }
 }

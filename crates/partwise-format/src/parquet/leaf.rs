@@ -138,9 +138,11 @@ fn are_in_calendar(column: &TypedColumn) -> bool {
         WordType::Time { tick, .. } => DAY / tick,
         _ => return true,
     };
-    let first = CALENDAR.start().saturating_mul(words_a_day);
-    let end = (CALENDAR.end() + 1).saturating_mul(words_a_day);
-    column.words.iter().all(|word| (first..end).contains(word))
+    // All the times that nanoseconds can count lie in the calendar.
+    let Some(end) = (CALENDAR.end() + 1).checked_mul(words_a_day) else { return true };
+    let first = CALENDAR.start() * words_a_day;
+    // A word outside makes one of the differences negative.
+    column.words.iter().fold(0, |any, word| any | word.wrapping_sub(first) | (end - 1).wrapping_sub(*word)) >= 0
 }
 
 /// The values of a batch, without its nulls.
@@ -201,13 +203,7 @@ impl<T: DataType<T: Stored>> Values for Batch<T> {
     }
 
     fn words(&self, values: Range<usize>, kind: Kind, words: &mut Vec<i64>) -> bool {
-        let mut all_fit = true;
-        words.extend(self.values[values].iter().map(|value| {
-            let word = value.word(kind);
-            all_fit &= word.is_some();
-            word.unwrap_or(0)
-        }));
-        all_fit
+        Stored::words(&self.values[values], kind, words)
     }
 }
 
@@ -261,11 +257,22 @@ impl Values for DictionaryTexts {
 }
 
 /// One of Parquet's physical types.
-pub trait Stored {
+pub trait Stored: Sized {
     fn spell(&self, kind: Kind, out: &mut Vec<u8>) -> Spelled;
 
     fn word(&self, _kind: Kind) -> Option<i64> {
         None
+    }
+
+    /// Adds the word of each value. Returns false if one has none.
+    fn words(values: &[Self], kind: Kind, words: &mut Vec<i64>) -> bool {
+        let mut all_fit = true;
+        words.extend(values.iter().map(|value| {
+            let word = value.word(kind);
+            all_fit &= word.is_some();
+            word.unwrap_or(0)
+        }));
+        all_fit
     }
 
     fn byte_count(&self) -> usize {
@@ -319,6 +326,11 @@ impl Stored for i64 {
     #[inline]
     fn word(&self, kind: Kind) -> Option<i64> {
         (*self >= 0 || !matches!(kind, Kind::Whole { is_signed: false, .. })).then_some(*self)
+    }
+
+    fn words(values: &[Self], kind: Kind, words: &mut Vec<i64>) -> bool {
+        words.extend_from_slice(values);
+        !matches!(kind, Kind::Whole { is_signed: false, .. }) || values.iter().all(|&value| value >= 0)
     }
 }
 

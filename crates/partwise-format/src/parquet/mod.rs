@@ -5,11 +5,12 @@
 //!
 //! Reading goes from a file (`read`) to its row groups (`row_group`), their columns of plain values (`leaf`) and the
 //! pages of those (`pages`). Writing (`write`) first chooses the types (`choose`), and then encodes row groups
-//! (`encode`) on every core. `widen` keeps the files of one folder alike.
+//! (`encode`, `flat`) on every core, from the rows that the job left (`staged`). `widen` keeps the files of one folder alike.
 
 mod choose;
 mod columns;
 mod encode;
+mod flat;
 mod kind;
 mod leaf;
 mod nested;
@@ -17,6 +18,7 @@ mod pages;
 mod read;
 mod resume;
 mod row_group;
+mod staged;
 mod widen;
 mod write;
 

@@ -3,7 +3,6 @@
 //! A first pass over each part finds where its row groups end and what its values need. Then threads encode row groups
 //! side by side, and add them to their files in order. Only the rows decide the cuts, so the bytes are always the same.
 
-use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
@@ -20,9 +19,8 @@ use super::choose::columns_for;
 use super::columns::{Columns, nullable};
 use super::encode::{Encoded, RowEncoder, encode, failed};
 use super::kind::Kind;
-use crate::records::{LENGTH_BYTES, length_at};
-use crate::table::staged::Row;
-use crate::table::{Needs, Schema, StagedValue, TableSpec, guard};
+use super::staged::StagedRows;
+use crate::table::{Needs, Schema, TableSpec, guard};
 
 /// A row group ends after so many rows, or so many staged bytes.
 const ROW_GROUP_ROWS: usize = 256 << 10;
@@ -93,17 +91,23 @@ pub fn cut(spec: &TableSpec, staged: &Location, watch: &Watch) -> Result<(Vec<Ra
     let computed = if let Schema::Computed(computed) = &spec.schema { &computed[..] } else { &[] };
     let mut needs = vec![Needs::default(); computed.len()];
     let (mut groups, mut group, mut rows) = (Vec::new(), 0..0, 0);
-    let mut reader = StagedRows::new(spec, staged, staged.read()?, watch);
-    while let Some(len) = reader.next(
-        #[inline(always)]
-        |column, value| {
-            if let Some((_, of)) = computed.get(column) {
-                needs[column].note(value, *of);
-            }
-            Ok(())
-        },
-    )? {
-        (group.end, rows) = (group.end + len as u64, rows + 1);
+    let mut reader = StagedRows::new(staged, staged.read()?, watch);
+    loop {
+        let read = match &spec.schema {
+            Schema::Parquet(columns) => reader.next_row(columns.fields.len(), |_, _| Ok(()))?.map(|len| (1, len)),
+            _ => match reader.next_records(ROW_GROUP_ROWS - rows)? {
+                Some(mut batch) => {
+                    for ((_, of), needs) in computed.iter().zip(&mut needs) {
+                        batch.note(*of, needs)?;
+                    }
+                    batch.check_ends()?;
+                    Some((batch.rows(), batch.staged_bytes))
+                }
+                None => None,
+            },
+        };
+        let Some((count, len)) = read else { break };
+        (group.end, rows) = (group.end + len as u64, rows + count);
         if rows == ROW_GROUP_ROWS || group.end - group.start >= ROW_GROUP_BYTES {
             groups.push(group.clone());
             (group.start, rows) = (group.end, 0);
@@ -166,16 +170,16 @@ impl Writing<'_> {
             return Ok(Vec::new());
         }
         let staged = &self.files[part].0;
-        let mut rows = StagedRows::new(self.spec, staged, Sequential::new(staged.read()?.file, range), self.watch);
+        let mut rows = StagedRows::new(staged, Sequential::new(staged.read()?.file, range), self.watch);
         encode(&self.columns, &self.schema, &self.properties, |encoder: &mut RowEncoder| {
-            while rows
-                .next(
-                    #[inline(always)]
-                    |column, value| encoder.push(column, value),
-                )?
-                .is_some()
-            {
-                encoder.end_row()?;
+            if let Schema::Parquet(columns) = &self.spec.schema {
+                while rows.next_row(columns.fields.len(), |column, value| encoder.push(column, value))?.is_some() {
+                    encoder.end_row()?;
+                }
+            } else {
+                while let Some(mut batch) = rows.next_records(usize::MAX)? {
+                    encoder.push_records(&mut batch)?;
+                }
             }
             Ok(())
         })
@@ -211,82 +215,5 @@ impl Writing<'_> {
         }
         file.into_inner().map_err(cannot_write)?.finish().map_err(location.cannot("write"))?;
         Ok(None)
-    }
-}
-
-/// Reads staged rows: records of values if a job computed them, and otherwise CSV.
-struct StagedRows<'a> {
-    location: &'a Location,
-    input: BufReader<Sequential>,
-    watch: &'a Watch,
-    width: usize,
-    /// `None` for records.
-    text: Option<Row>,
-    /// Records that have been read, of which those from `at` on are yet to be handed out.
-    records: Vec<u8>,
-    at: usize,
-    unreported: usize,
-}
-
-impl<'a> StagedRows<'a> {
-    fn new(spec: &TableSpec, location: &'a Location, bytes: Sequential, watch: &'a Watch) -> Self {
-        let (width, text) = match &spec.schema {
-            Schema::Computed(columns) => (columns.len(), None),
-            Schema::Parquet(columns) => (columns.fields.len(), Some(Row::default())),
-            Schema::Workbook => (0, None),
-        };
-        let input = if location.is_local() { BufReader::with_capacity(64 << 10, bytes) } else { bytes.buffered() };
-        Self { location, input, watch, width, text, records: Vec::new(), at: 0, unreported: 0 }
-    }
-
-    /// Gives `take` each value of the next row with its column, and returns the row's staged bytes.
-    #[inline(always)]
-    fn next(&mut self, mut take: impl FnMut(usize, StagedValue) -> Result) -> Result<Option<usize>> {
-        if self.unreported >= 64 << 10 {
-            // Every byte is read twice.
-            self.watch.advance(std::mem::take(&mut self.unreported) as u64 / 2);
-            self.watch.check()?;
-        }
-        if let Some(row) = &mut self.text {
-            if !row.read(&mut self.input).map_err(self.location.cannot("read"))? {
-                return Ok(None);
-            }
-            row.check_width(self.width)?;
-            for (column, field) in row.fields().enumerate() {
-                take(column, if field.is_null() { StagedValue::Null } else { StagedValue::Spelled(field.text) })?;
-            }
-            self.unreported += row.bytes();
-            return Ok(Some(row.bytes()));
-        }
-        let len = loop {
-            let rest = &self.records[self.at..];
-            if let Some(len) = length_at(rest).map(|len| LENGTH_BYTES + len).filter(|&len| len <= rest.len()) {
-                break len;
-            }
-            if !self.read_more()? {
-                return Ok(None);
-            }
-        };
-        // The bytes of later rows stay in view, so that a value can be loaded as one word.
-        let mut values = &self.records[self.at + LENGTH_BYTES..];
-        for column in 0..self.width {
-            take(column, StagedValue::take(&mut values).ok_or_else(|| self.damaged())?)?;
-        }
-        (self.at, self.unreported) = (self.at + len, self.unreported + len);
-        if self.records.len() - values.len() == self.at { Ok(Some(len)) } else { Err(self.damaged()) }
-    }
-
-    fn read_more(&mut self) -> Result<bool> {
-        self.records.drain(..std::mem::take(&mut self.at));
-        let (kept, left) = (self.records.len(), &self.input.get_ref().range);
-        let more = ((left.end - left.start) as usize + self.input.buffer().len()).min(128 << 10);
-        self.records.resize(kept + more, 0);
-        self.input.read_exact(&mut self.records[kept..]).map_err(self.location.cannot("read"))?;
-        if more == 0 && kept > 0 { Err(self.damaged()) } else { Ok(more > 0) }
-    }
-
-    #[cold]
-    fn damaged(&self) -> Error {
-        Error::failed("its staged rows are damaged").in_file(self.location)
     }
 }

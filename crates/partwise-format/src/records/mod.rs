@@ -10,7 +10,7 @@ use crate::Format;
 use crate::format::{Cutting, FileFormat, Syntax};
 use crate::input::{Block, Contents, Layout, Pace, ReadOptions, Row, Section, Source, Stream};
 
-pub(crate) const LENGTH_BYTES: usize = 4;
+pub const LENGTH_BYTES: usize = 4;
 
 /// Adds the record that `write` appends to `out`, and returns what `write` does.
 #[inline]

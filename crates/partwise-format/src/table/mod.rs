@@ -16,6 +16,8 @@ mod values;
 use std::sync::Arc;
 
 pub use guard::catches_panic;
+#[cfg(feature = "parquet")]
+pub(crate) use values::StagedSurvey;
 pub use values::StagedValue;
 
 use partwise_base::{Error, Result, Watch};

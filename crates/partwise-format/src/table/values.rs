@@ -31,25 +31,46 @@ const SECONDS: u8 = 6;
 const MICROS: u8 = 8;
 
 impl<'a> StagedValue<'a> {
-    #[inline(always)]
     pub fn put(self, out: &mut Vec<u8>) {
+        let (head, len) = self.head();
+        out.extend_from_slice(&head.to_le_bytes()[..len]);
+        if let Self::Spelled(text) = self {
+            out.extend_from_slice(text);
+        }
+    }
+
+    /// All its bytes but those of a text, as a little-endian number, and how many they are.
+    #[inline(always)]
+    pub fn head(self) -> (u128, usize) {
         match self {
-            Self::Null => out.push(NULL),
-            Self::Spelled(text) => {
-                put_integer(SPELLED, text.len() as i64, out);
-                out.extend_from_slice(text);
-            }
-            Self::Number { units, scale: 0 } => put_integer(WHOLE, units, out),
+            Self::Null => (NULL.into(), 1),
+            Self::Spelled(text) => tagged(SPELLED, text.len() as i64),
+            Self::Number { units, scale: 0 } => tagged(WHOLE, units),
             Self::Number { units, scale } => {
-                put_integer(DECIMAL, units, out);
-                out.push(scale);
+                let (head, len) = tagged(DECIMAL, units);
+                (head & ((1 << (8 * len)) - 1) | u128::from(scale) << (8 * len), len + 1)
             }
             Self::Time { micros, has_offset } if micros % 1_000_000 == 0 => {
-                put_integer(SECONDS + u8::from(has_offset), micros / 1_000_000, out);
+                tagged(SECONDS + u8::from(has_offset), micros / 1_000_000)
             }
-            Self::Time { micros, has_offset } => put_integer(MICROS + u8::from(has_offset), micros, out),
-            Self::Word(word) => put_integer(WORD, word, out),
+            Self::Time { micros, has_offset } => tagged(MICROS + u8::from(has_offset), micros),
+            Self::Word(word) => tagged(WORD, word),
         }
+    }
+
+    /// The word and the length of the value that starts `bytes`, unless it is spelled or has places. Null's word is 0.
+    #[inline(always)]
+    pub(crate) fn peek_word(bytes: &[u8; 9]) -> Option<(i64, usize)> {
+        let (tag, integer, len) = peek(bytes);
+        let factor = if tag & !1 == SECONDS { 1_000_000 } else { 1 };
+        (tag != SPELLED && tag != DECIMAL).then(|| (integer.wrapping_mul(factor), len))
+    }
+
+    /// Where the text of the value that starts `bytes` lies, if that is spelled or null.
+    #[inline(always)]
+    pub(crate) fn peek_text(bytes: &[u8; 9]) -> Option<std::ops::Range<usize>> {
+        let (tag, integer, len) = peek(bytes);
+        (tag <= SPELLED).then(|| len..len + integer as u32 as usize)
     }
 
     /// Takes the value at the start of `bytes`; `None` if there is no whole one.
@@ -79,15 +100,45 @@ impl<'a> StagedValue<'a> {
     }
 }
 
+/// Which tags a column has, and its largest whole number, found without a branch.
+#[derive(Default)]
+pub(crate) struct StagedSurvey {
+    tags: u32,
+    largest: u64,
+}
+
+impl StagedSurvey {
+    /// Returns the length of the value that starts `bytes`.
+    #[inline(always)]
+    pub fn pass(&mut self, bytes: &[u8; 9]) -> u32 {
+        let (tag, integer, len) = peek(bytes);
+        self.tags |= 1 << tag;
+        self.largest = self.largest.max(if tag == WHOLE { integer.unsigned_abs() } else { 0 });
+        (len as u32).wrapping_add(if tag == SPELLED { integer as u32 } else { (tag == DECIMAL).into() })
+    }
+
+    /// Values that need of a type what all those passed do, unless some have places, or a spelling that matters.
+    pub fn stand_ins(&self, does_spelling_matter: bool) -> Option<[StagedValue<'static>; 2]> {
+        let has = |tag: u8| self.tags >> tag & 1 == 1;
+        let time = StagedValue::Time { micros: 0, has_offset: has(SECONDS + 1) || has(MICROS + 1) };
+        let number = StagedValue::Number { units: self.largest as i64, scale: 0 };
+        (!(has(DECIMAL) || has(SPELLED) && does_spelling_matter)).then_some([time, number])
+    }
+}
+
+/// A value's tag, its integer, and the bytes that those two take.
 #[inline(always)]
-fn put_integer(tag: u8, integer: i64, out: &mut Vec<u8>) {
+fn peek(&[head, ref word @ ..]: &[u8; 9]) -> (u8, i64, usize) {
+    let (has_integer, unused) = (head != NULL, 56 - 8 * (head & 7));
+    let integer = i64::from_le_bytes(*word) << unused >> unused;
+    (head >> 3, integer & -i64::from(has_integer), 1 + usize::from(has_integer) + usize::from(head & 7))
+}
+
+#[inline(always)]
+fn tagged(tag: u8, integer: i64) -> (u128, usize) {
     // The bytes after the first that it takes, with its sign.
-    let more = (64 - (integer ^ integer >> 63).leading_zeros()) / 8;
-    let mut bytes = [tag << 3 | more as u8; 9];
-    bytes[1..].copy_from_slice(&integer.to_le_bytes());
-    let end = out.len() + 2 + more as usize;
-    out.extend_from_slice(&bytes);
-    out.truncate(end);
+    let more = ((integer ^ integer >> 63) as u64 * 2 + 1).ilog2() / 8;
+    (u128::from(integer as u64) << 8 | u128::from(tag << 3 | more as u8), 2 + more as usize)
 }
 
 #[cfg(test)]

@@ -59,6 +59,18 @@ pub fn with_ample_stack<T: Send>(main: impl FnOnce() -> T + Send) -> T {
     main()
 }
 
+/// Has the allocator give large arrays back to the system at once, and keep a few megabytes of smaller ones for reuse.
+/// Left to adapt, glibc's does the opposite: a finished stage's tables stay resident, and each Parquet page is mapped anew.
+#[allow(unsafe_code)]
+pub fn tune_allocator() {
+    // SAFETY: these only set thresholds, under the allocator's own lock.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 3 << 19);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
+    }
+}
+
 /// Asks for huge pages under all the room that `items` has, where the system takes such advice.
 #[allow(unsafe_code, clippy::ptr_arg)]
 pub fn advise_huge_pages<T>(items: &mut Vec<T>) {

@@ -47,6 +47,8 @@ pub fn with_ample_stack<T: Send>(main: impl FnOnce() -> T + Send) -> T {
     })
 }
 
+pub fn tune_allocator() {}
+
 #[allow(clippy::ptr_arg)]
 pub fn advise_huge_pages<T>(_: &mut Vec<T>) {}
 

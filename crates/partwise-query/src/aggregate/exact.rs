@@ -9,7 +9,7 @@ use num_bigint::{BigInt, Sign};
 use crate::value::encode::{put_varint, take_array, take_varint};
 use crate::value::{Cell, Heap, Kind, power_of_ten};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ExactSum {
     mantissa: I256,
     exponent: i32,
@@ -81,14 +81,17 @@ impl ExactSum {
     pub fn add(&mut self, radix: Radix, (mantissa, exponent): (I256, i32)) -> usize {
         if mantissa == 0 {
             return 0;
+        } else if self.mantissa == 0 {
+            (self.mantissa, self.exponent) = (mantissa, exponent);
+            return 0;
         }
         let least = self.exponent.min(exponent);
         let aligned = radix.scaled(self.mantissa, self.exponent - least).zip(radix.scaled(mantissa, exponent - least));
-        if let Some(sum) = aligned.filter(|_| self.mantissa != 0).and_then(|(a, b)| a.checked_add(b)) {
+        if let Some(sum) = aligned.and_then(|(a, b)| a.checked_add(b)) {
             (self.mantissa, self.exponent) = (sum, least);
             return 0;
         }
-        let allocated = if self.mantissa == 0 { 0 } else { self.add_big(radix, self.fitting()) };
+        let allocated = self.add_big(radix, self.fitting());
         (self.mantissa, self.exponent) = (mantissa, exponent);
         allocated
     }
@@ -105,6 +108,12 @@ impl ExactSum {
 
     fn fitting(&self) -> Big {
         Big { mantissa: BigInt::from_signed_bytes_le(&self.mantissa.to_le_bytes()), exponent: self.exponent }
+    }
+
+    /// Its mantissa without the sign, if that fits, and its exponent.
+    pub fn magnitude(&self) -> Option<(u128, i32)> {
+        let magnitude = u128::try_from(self.mantissa.unsigned_abs()).ok().filter(|_| self.overflow.is_none())?;
+        Some((magnitude, self.exponent))
     }
 
     pub fn total(&self, radix: Radix) -> Big {

@@ -3,11 +3,12 @@
 use std::cmp::Ordering;
 
 use partwise_base::Result;
+use partwise_engine::cache::{AHEAD, prefetch};
 
 use super::plan::{AggregateCall, Arrival};
-use super::state::{ALLOCATION_BYTES, Aggregate, HeldStates, RowPlace};
+use super::state::{ALLOCATION_BYTES, Aggregate, HeldStates, RowPlace, ValueBatch};
 use crate::builder::Typed;
-use crate::value::{Cell, Heap, Kind, Value, encode};
+use crate::value::{Cell, Heap, Kind, POWERS_OF_TEN, Value, encode};
 
 /// The result compares as `wanted` with all other values.
 pub fn bind(call: &mut AggregateCall, wanted: Ordering) -> Result<Typed> {
@@ -25,7 +26,7 @@ struct Extreme {
 }
 
 impl Aggregate for Extreme {
-    #[inline(always)]
+    #[inline(never)]
     fn add(&mut self, slot: &mut Cell, value: Cell, _: RowPlace, heap: &mut Heap) -> Result {
         if *slot == Cell::NULL || self.beats(value, *slot, heap) {
             self.set(slot, value, heap);
@@ -50,6 +51,49 @@ impl Aggregate for Extreme {
     fn memory(&self) -> usize {
         self.held.memory() + self.text_bytes
     }
+
+    fn prefetch(&self, slot: Cell) {
+        self.held.prefetch(slot);
+    }
+
+    fn add_all(&mut self, slots: &mut [Cell], stride: usize, rows: ValueBatch, heap: &mut Heap) -> Result {
+        let (kind, wanted) = (self.kind, self.wanted);
+        // Inverting the bits of two cells reverses their order.
+        let flip = if wanted == Ordering::Less { -1 } else { 0 };
+        for (at, (&group, &value)) in rows.groups.iter().zip(rows.values).enumerate() {
+            if let Some(&later) = rows.groups.get(at + AHEAD) {
+                prefetch(slots, later as usize * stride);
+            }
+            let slot = &mut slots[group as usize * stride];
+            if kind == Kind::Number
+                && value.is_short() & (value.is_like(*slot) | (*slot == Cell::NULL)) | (value == Cell::NULL)
+            {
+                let wins = (value.0 as i64 ^ flip > slot.0 as i64 ^ flip) | (*slot == Cell::NULL);
+                *slot = std::hint::select_unpredictable(wins & (value != Cell::NULL), value, *slot);
+            } else if !((value == Cell::NULL) | surely_loses(kind, wanted, value, *slot)) {
+                self.add(slot, value, RowPlace::default(), heap)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether both are short and `value` would change nothing, as nearly every value does. Scales cost it no branch.
+#[inline(always)]
+fn surely_loses(kind: Kind, wanted: Ordering, value: Cell, slot: Cell) -> bool {
+    let scaled = |cell: Cell, by: Cell| {
+        POWERS_OF_TEN.get(usize::from(by.scale())).map(|&power| i128::from(cell.mantissa()) * i128::from(power))
+    };
+    let excess = match (kind, scaled(value, slot), scaled(slot, value)) {
+        (Kind::Number, Some(value), Some(slot)) => value - slot,
+        // Times with one offset compare as their cells do.
+        (Kind::Time | Kind::Date, ..) if (value.0 ^ slot.0) & 0x3FFF == 0 => {
+            i128::from(value.0 as i64) - i128::from(slot.0 as i64)
+        }
+        _ => return false,
+    };
+    let loses = if wanted == Ordering::Less { excess > 0 } else { excess < 0 };
+    value.is_short() & slot.is_short() & (loses | (value == slot))
 }
 
 impl Extreme {

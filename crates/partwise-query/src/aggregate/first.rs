@@ -1,8 +1,11 @@
 //! `first` and `last`: the value with the least or the greatest place.
 
 use std::cmp::Ordering;
+use std::num::NonZeroU32;
+use std::ops::Range;
 
 use partwise_base::Result;
+use partwise_engine::key::{append, first_16, window};
 
 use super::plan::{AggregateCall, Arrival};
 use super::state::{ALLOCATION_BYTES, Aggregate, HeldStates, RowPlace};
@@ -14,7 +17,14 @@ use crate::value::{Cell, Heap, Kind};
 pub fn bind(call: &mut AggregateCall, wanted: Ordering) -> Result<Typed> {
     let value = call.call.args[0].clone();
     let kind = value.kind();
-    let make = move |_: &_| FirstOrLast { kind, wanted, held: HeldStates::default(), bytes: 0 };
+    let make = move |_: &_| FirstOrLast {
+        kind,
+        wanted,
+        held: HeldStates::default(),
+        long: Vec::new(),
+        bytes: 0,
+        scratch: Vec::new(),
+    };
     call.using(call.call.name, (&value, Arrival::Placed), value.of, make)
 }
 
@@ -22,16 +32,38 @@ struct FirstOrLast {
     kind: Kind,
     wanted: Ordering,
     held: HeldStates<Chosen>,
-    /// What the chosen values have allocated.
+    long: Vec<LongChoice>,
+    /// What those have allocated.
     bytes: usize,
+    scratch: Vec<u8>,
 }
 
 #[derive(Default)]
 struct Chosen {
     position: u64,
+    /// The encoded value, unless it has a long choice.
+    short: [u8; 16],
+    short_len: u8,
+    long: Option<NonZeroU32>,
+}
+
+/// For a value that is long, or that has an order. Its index counts from 1.
+#[derive(Default)]
+struct LongChoice {
     order_len: usize,
     /// The key that orders it, then its encoded value.
     bytes: Vec<u8>,
+}
+
+impl Chosen {
+    /// The key that orders it, and its encoded value.
+    #[inline(always)]
+    fn bytes<'a>(&'a self, long: &'a [LongChoice]) -> (&'a [u8], &'a [u8]) {
+        match self.long.map(|index| &long[index.get() as usize - 1]) {
+            Some(LongChoice { order_len, bytes }) => bytes.split_at(*order_len),
+            None => (&[], &self.short[..self.short_len.into()]),
+        }
+    }
 }
 
 impl Aggregate for FirstOrLast {
@@ -39,26 +71,50 @@ impl Aggregate for FirstOrLast {
     fn add(&mut self, slot: &mut Cell, value: Cell, place: RowPlace, heap: &mut Heap) -> Result {
         let is_new = *slot == Cell::NULL;
         let chosen = self.held.get_or(slot, Chosen::default);
-        let ordering = match chosen.order_len {
-            0 => place.position.cmp(&chosen.position),
-            len => place.cmp(&RowPlace { order: &chosen.bytes[..len], position: chosen.position }),
+        let ordering = match chosen.long {
+            None => place.position.cmp(&chosen.position),
+            Some(_) => place.cmp(&RowPlace { order: chosen.bytes(&self.long).0, position: chosen.position }),
         };
         // Of two values with one place, the one that arrives later is the later.
-        if is_new || ordering.then(Ordering::Greater) == self.wanted {
-            let before = chosen.bytes.capacity();
-            (chosen.position, chosen.order_len) = (place.position, place.order.len());
-            place.order.clone_into(&mut chosen.bytes);
-            encode::put(self.kind, value, heap, &mut chosen.bytes);
-            self.bytes += chosen.bytes.capacity() - before + usize::from(is_new) * ALLOCATION_BYTES;
+        if !is_new && ordering.then(Ordering::Greater) != self.wanted {
+            return Ok(());
+        }
+        chosen.position = place.position;
+        let may_be_short = chosen.long.is_none() && place.order.is_empty();
+        let Range { start, end } = value.range();
+        if may_be_short && self.kind == Kind::Text && end - start < 16 {
+            // Short text is encoded as its length plus 1, and then its bytes.
+            chosen.short_len = (end - start + 1) as u8;
+            chosen.short = (window(&heap.bytes, start) << 8 | u128::from(chosen.short_len)).to_le_bytes();
+        } else if may_be_short && self.kind != Kind::Text && (value.is_short() || self.kind == Kind::Float) {
+            let mut encoded = std::mem::take(&mut self.scratch);
+            encoded.clear();
+            encode::put(self.kind, value, heap, &mut encoded);
+            (chosen.short, chosen.short_len) = (first_16(&encoded).to_le_bytes(), encoded.len() as u8);
+            self.scratch = encoded;
+        } else {
+            if chosen.long.is_none() {
+                self.long.push(LongChoice::default());
+                chosen.long = NonZeroU32::new(self.long.len() as u32);
+                self.bytes += size_of::<LongChoice>() + ALLOCATION_BYTES;
+            }
+            let long = &mut self.long[chosen.long.map_or(0, |index| index.get() as usize - 1)];
+            let before = long.bytes.capacity();
+            long.order_len = place.order.len();
+            place.order.clone_into(&mut long.bytes);
+            encode::put(self.kind, value, heap, &mut long.bytes);
+            self.bytes += long.bytes.capacity() - before;
         }
         Ok(())
     }
 
     fn write(&mut self, slot: &mut Cell, out: &mut Vec<u8>) -> bool {
-        let Chosen { position, order_len, bytes } = self.held.get(*slot);
-        put_varint(*position, out);
-        put_varint(*order_len as u64, out);
-        out.extend_from_slice(bytes);
+        let chosen = self.held.get(*slot);
+        let (order, value) = chosen.bytes(&self.long);
+        put_varint(chosen.position, out);
+        put_varint(order.len() as u64, out);
+        append(out, order);
+        append(out, value);
         false
     }
 
@@ -70,11 +126,14 @@ impl Aggregate for FirstOrLast {
     }
 
     fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {
-        let chosen = self.held.get(slot);
-        Ok(encode::take(self.kind, &mut &chosen.bytes[chosen.order_len..], heap))
+        Ok(encode::take(self.kind, &mut self.held.get(slot).bytes(&self.long).1, heap))
     }
 
     fn memory(&self) -> usize {
         self.held.memory() + self.bytes
+    }
+
+    fn prefetch(&self, slot: Cell) {
+        self.held.prefetch(slot);
     }
 }

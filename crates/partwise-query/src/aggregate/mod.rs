@@ -2,6 +2,7 @@
 //!
 //! `plan` lists those that a job uses, and `states` runs them for a table of groups.
 
+mod chains;
 mod count;
 mod exact;
 mod extreme;

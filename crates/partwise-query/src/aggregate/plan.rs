@@ -127,6 +127,12 @@ impl Use {
         matches!(self.arrival, Arrival::Ordered | Arrival::Distinct { .. })
     }
 
+    /// Whether it is a count of distinct values that differ whenever their keys do, so that no key need be read.
+    #[inline]
+    pub fn only_counts_keys(&self) -> bool {
+        self.identity.starts_with("count ") && self.value.kind() != Kind::Time
+    }
+
     /// Whether a short value needs neither its row nor its heap.
     pub fn takes_bare_cells(&self) -> bool {
         self.arrival == Arrival::Combined && self.value.kind() != Kind::Text

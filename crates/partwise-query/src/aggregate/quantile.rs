@@ -1,32 +1,24 @@
 //! `median` and `quantile`. A group's state is all its values, in no order, so nothing is ever sorted.
 //!
-//! The map side chains each group's values in small blocks. The reduce side spools the pieces that it is sent, and
+//! The map side chains each group's values in blocks. The reduce side spools the pieces that it is sent, and
 //! selects the two values around the wanted rank: at once if the group fits in memory, or else in a few passes.
 
 use ethnum::I256;
 use partwise_base::Result;
-use partwise_engine::cache;
 
+use super::chains::{Chains, Link};
 use super::plan::{AggregateCall, Arrival};
-use super::state::{Aggregate, HeldStates, ReduceRoom, RowPlace};
+use super::state::{Aggregate, HeldStates, ReduceRoom, RowPlace, ValueBatch};
 use crate::builder::{Type, Typed};
 use crate::spool::{Bookmark, RecordSpool};
 use crate::value::encode::{self, take_array};
-use crate::value::{Cell, Decimal, Heap, Kind, QUOTIENT_PLACES, Rounding, power_of_ten};
+use crate::value::{Cell, Decimal, Heap, Kind, POWERS_OF_TEN, QUOTIENT_PLACES, Rounding, power_of_ten};
 
 pub fn bind(call: &mut AggregateCall) -> Result<Typed> {
     let (value, share) = (call.numeric_value()?, share(call)?);
     let is_float = value.of == Type::Float;
     call.using(&format!("quantile {share:?}"), (&value, Arrival::Combined), value.of, move |room: &ReduceRoom| {
-        Quantile {
-            share,
-            is_float,
-            blocks: Vec::new(),
-            wide: Heap::default(),
-            spool: RecordSpool::new(room.bytes / 2, &room.temp_dir),
-            spooled: HeldStates::default(),
-            room: room.bytes / 2,
-        }
+        Quantile::new(share, is_float, room)
     })
 }
 
@@ -45,14 +37,14 @@ fn share(AggregateCall { call, .. }: &mut AggregateCall) -> Result<Decimal> {
 struct Quantile {
     share: Decimal,
     is_float: bool,
-    /// On the map side. A block is the index of the last value in the group's block before it, or 0, and then values:
-    /// a float's bits, or a number's cell. A slot is the index of its group's last value.
-    blocks: Vec<u64>,
+    /// On the map side: a float's bits, or a number's cell. A slot holds its group's link.
+    values: Chains,
     /// What those cells point into.
     wide: Heap,
     /// On the reduce side.
     spool: RecordSpool,
     spooled: HeldStates<SpooledGroup>,
+    selection: Vec<i64>,
     /// The bytes that a selection may take.
     room: usize,
 }
@@ -67,9 +59,7 @@ struct SpooledGroup {
     has_wide: bool,
 }
 
-/// One cache line.
-const BLOCK: usize = 8;
-/// The most values in one pair.
+/// A pair ends with the block that gives it so many values.
 const PIECE: u16 = 1024;
 
 impl Aggregate for Quantile {
@@ -80,39 +70,56 @@ impl Aggregate for Quantile {
             Some(_) if self.is_float => heap.float(value).to_bits(),
             Some(_) => self.wide.put_unchecked(heap.number(value)).0,
         };
-        let last = slot.index().unwrap_or(0);
-        let mut next = last + 1;
-        if last == 0 || next.is_multiple_of(BLOCK) {
-            next = self.blocks.len() + 1;
-            cache::reserve(&mut self.blocks, next + BLOCK);
-            self.blocks.extend_from_slice(&[last as u64; BLOCK]);
+        *slot = Cell::at_index(self.values.lengthen(link(*slot)).0);
+        self.values.set(link(*slot), word);
+        Ok(())
+    }
+
+    /// Finds all places before it fills any, so that no row waits for the cache miss of the one before.
+    fn add_all(&mut self, slots: &mut [Cell], stride: usize, rows: ValueBatch, heap: &mut Heap) -> Result {
+        const STRETCH: usize = 64;
+        for (groups, values) in rows.groups.chunks(STRETCH).zip(rows.values.chunks(STRETCH)) {
+            let mut links = [Link::EMPTY; STRETCH];
+            for ((&group, &value), own) in groups.iter().zip(values).zip(&mut links) {
+                let slot = &mut slots[group as usize * stride];
+                if value.is_short() {
+                    *own = self.values.lengthen(link(*slot));
+                    *slot = Cell::at_index(own.0);
+                    self.values.prefetch(*own);
+                } else if value != Cell::NULL {
+                    self.add(slot, value, RowPlace::default(), heap)?;
+                }
+            }
+            for (&link, value) in links.iter().zip(values).filter(|(link, _)| **link != Link::EMPTY) {
+                self.values.set(link, value.0);
+            }
         }
-        self.blocks[next] = word;
-        *slot = Cell::at_index(next);
         Ok(())
     }
 
     /// Encoded numbers or the bits of floats; then their count (2 bytes), their longest scale, and whether any is wide.
     fn write(&mut self, slot: &mut Cell, out: &mut Vec<u8>) -> bool {
-        let (mut at, mut count, mut scale, mut has_wide) = (slot.index().unwrap_or(0), 0, 0, false);
-        while at != 0 && count < PIECE {
-            let (start, earlier) = (at / BLOCK * BLOCK, self.blocks[at / BLOCK * BLOCK] as usize);
-            cache::prefetch(&self.blocks, earlier);
-            for &word in &self.blocks[start + 1..=at] {
-                if self.is_float {
-                    out.extend_from_slice(&word.to_le_bytes());
-                } else {
+        let (mut list, mut count, mut scale, mut has_wide) = (link(*slot), 0, 0, false);
+        while list != Link::EMPTY && count < PIECE {
+            let words;
+            (words, list) = self.values.split_last(list);
+            count += words.len() as u16;
+            if self.is_float {
+                out.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+            } else if words.iter().fold(true, |all, &word| all & Cell(word).is_short()) {
+                scale = scale.max(put_short_numbers(words, out));
+            } else {
+                has_wide = true;
+                for &word in words {
                     scale = scale.max(self.wide.number(Cell(word)).scale);
-                    has_wide |= !Cell(word).is_short();
                     encode::put(Kind::Number, Cell(word), &self.wide, out);
                 }
             }
-            (at, count) = (earlier, count + (at - start) as u16);
         }
         out.extend_from_slice(&count.to_le_bytes());
         out.extend_from_slice(&[scale, has_wide.into()]);
-        *slot = Cell::at_index(at);
-        at != 0
+        *slot = Cell::at_index(list.0);
+        list != Link::EMPTY
     }
 
     fn merge(&mut self, slot: &mut Cell, written: &[u8], _: &mut Heap) -> Result {
@@ -138,6 +145,9 @@ impl Aggregate for Quantile {
 
     fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {
         let group = *self.spooled.get(slot);
+        if let Some(result) = self.short_result(group)? {
+            return Ok(result);
+        }
         let (rank, fraction) =
             Decimal { mantissa: self.share.mantissa * I256::from(group.count - 1), ..self.share }.split();
         let (rank, is_between) = (rank as u64, fraction != 0);
@@ -175,8 +185,32 @@ impl Aggregate for Quantile {
     }
 
     fn memory(&self) -> usize {
-        size_of_val(&self.blocks[..]) + size_of_val(&self.wide.numbers[..])
+        self.values.memory() + size_of_val(&self.wide.numbers[..])
     }
+
+    fn prefetch(&self, slot: Cell) {
+        self.values.prefetch(link(slot));
+    }
+}
+
+#[inline(always)]
+fn link(slot: Cell) -> Link {
+    Link(slot.index().unwrap_or(0))
+}
+
+/// Returns their longest scale.
+#[inline(always)]
+fn put_short_numbers(cells: &[u64], out: &mut Vec<u8>) -> u8 {
+    let (mut at, mut scale) = (out.len(), 0);
+    out.resize(at + encode::SHORT_NUMBER_BYTES * cells.len(), 0);
+    let room = &mut out[..];
+    for &cell in cells {
+        let (bytes, len) = encode::short_number(Cell(cell));
+        room[at..at + bytes.len()].copy_from_slice(&bytes);
+        (at, scale) = (at + len, scale.max(Cell(cell).scale()));
+    }
+    out.truncate(at);
+    scale
 }
 
 /// A piece's values, their count, and then their longest scale and whether any is wide.
@@ -187,6 +221,49 @@ fn split_piece(piece: &[u8]) -> (&[u8], u16, [u8; 2]) {
 }
 
 impl Quantile {
+    fn new(share: Decimal, is_float: bool, room: &ReduceRoom) -> Self {
+        let (values, wide, spooled, selection) = Default::default();
+        let spool = RecordSpool::new(room.bytes / 2, &room.temp_dir);
+        Self { share, is_float, values, wide, spool, spooled, selection, room: room.bytes / 2 }
+    }
+
+    /// The result in plain integers, for a group of short numbers that fits in memory, if it needs no rounding.
+    fn short_result(&mut self, group: SpooledGroup) -> Result<Option<Cell>> {
+        let mut scale = group.scale + self.share.scale;
+        if self.is_float || group.has_wide || scale > QUOTIENT_PLACES || group.count > (self.room / 8) as u64 {
+            return Ok(None);
+        }
+        let (mut replay, mut has_overflowed) = (self.spool.replay(group.start)?, false);
+        self.selection.resize(group.count as usize, 0);
+        let mut left = &mut self.selection[..];
+        while !left.is_empty() {
+            replay.next(|page| {
+                let (mut bytes, mut count) = (*page, 0);
+                while count < left.len() && !bytes.is_empty() {
+                    let cell = encode::take_short_number(&mut bytes);
+                    let power = POWERS_OF_TEN[usize::from(group.scale - cell.scale())];
+                    let (units, overflows) = cell.mantissa().overflowing_mul(power);
+                    (left[count], count, has_overflowed) = (units, count + 1, has_overflowed | overflows);
+                }
+                (*page, left) = (bytes, &mut std::mem::take(&mut left)[count..]);
+            })?;
+        }
+        let whole = POWERS_OF_TEN[usize::from(self.share.scale)];
+        let Some(place) = self.share.mantissa.as_i64().checked_mul(group.count as i64 - 1) else { return Ok(None) };
+        let (_, &mut low, above) = self.selection.select_nth_unstable((place / whole) as usize);
+        let high = above.iter().copied().min().unwrap_or(low);
+        let exact =
+            i128::from(low) * i128::from(whole) + (i128::from(high) - i128::from(low)) * i128::from(place % whole);
+        if has_overflowed || exact.unsigned_abs() >= 1 << 55 {
+            return Ok(None);
+        }
+        let mut units = exact as i64;
+        while scale > 0 && units % 10 == 0 {
+            (units, scale) = (units / 10, scale - 1);
+        }
+        Ok(Some(Cell::short(units, scale)))
+    }
+
     /// The value with this rank from 0; and the next if `is_between`, or else the same again.
     fn neighbours<T: Copy + Ord>(
         &self,
@@ -273,8 +350,40 @@ fn select<T: Copy + Ord>(
 mod tests {
     use proptest::prelude::*;
 
+    use super::*;
+
+    /// With no room, no group takes the short way.
+    fn quantile_of(values: &[Cell], share: Decimal, room: usize) -> String {
+        let room = ReduceRoom { bytes: room, temp_dir: std::env::temp_dir(), longest_text: 0 };
+        let (mut quantile, mut heap) = (Quantile::new(share, false, &room), Heap::default());
+        let (mut added, mut merged, mut has_more) = (Cell::NULL, Cell::NULL, true);
+        for &value in values {
+            quantile.add(&mut added, value, RowPlace::default(), &mut heap).unwrap();
+        }
+        while has_more {
+            let mut piece = Vec::new();
+            has_more = quantile.write(&mut added, &mut piece);
+            quantile.merge(&mut merged, &piece, &mut heap).unwrap();
+        }
+        assert_eq!(quantile.spooled.get(merged).count, values.len() as u64);
+        let (result, mut printed) = (quantile.result(merged, &mut heap).unwrap(), Vec::new());
+        heap.print(Kind::Number, result, &mut printed);
+        String::from_utf8(printed).unwrap()
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(300) })]
+
+        #[test]
+        fn the_short_result_is_the_plain_one(
+            values in prop::collection::vec((any::<i64>(), 0..5u8), 1..150),
+            shift in 8..64u32,
+            percent in 0..=100i128,
+        ) {
+            let values: Vec<_> = values.iter().map(|&(bits, scale)| Cell::short(bits >> shift, scale)).collect();
+            let share = Decimal::new(percent, 2).trimmed();
+            prop_assert_eq!(quantile_of(&values, share, 1 << 20), quantile_of(&values, share, 0));
+        }
 
         #[test]
         fn selecting_agrees_with_sorting(

@@ -1,5 +1,6 @@
 //! Variances and standard deviations, from the exact sums of the values and of their squares. Only the result is rounded.
 
+use ethnum::U256;
 use num_bigint::BigInt;
 use partwise_base::Result;
 
@@ -8,13 +9,20 @@ use super::plan::{AggregateCall, Arrival};
 use super::state::{Aggregate, HeldStates, RowPlace};
 use crate::builder::Typed;
 use crate::value::encode::{put_varint, take_varint};
-use crate::value::{Cell, Decimal, Heap, QUOTIENT_PLACES};
+use crate::value::{Cell, Decimal, Heap, POWERS_OF_TEN, QUOTIENT_PLACES};
 
 /// The sum of squared deviations is divided by the count less `correction`. A standard deviation `is_root` of that.
 pub fn bind(call: &mut AggregateCall, correction: u64, is_root: bool) -> Result<Typed> {
     let value = call.numeric_value()?;
     let radix = Radix::of(value.kind());
-    let make = move |_: &_| Spread { radix, correction, is_root, moments: HeldStates::default(), allocated: 0 };
+    let make = move |_: &_| Spread {
+        radix,
+        correction,
+        is_root,
+        moments: HeldStates::default(),
+        wide: Vec::new(),
+        allocated: 0,
+    };
     call.using(call.call.name, (&value, Arrival::Combined), value.of, make)
 }
 
@@ -23,30 +31,76 @@ struct Spread {
     correction: u64,
     is_root: bool,
     moments: HeldStates<Moments>,
+    /// The sum and the squares of the values that a group's short sums had no room for.
+    wide: Vec<[ExactSum; 2]>,
     allocated: usize,
 }
 
 #[derive(Default)]
 struct Moments {
     count: u64,
-    sum: ExactSum,
-    squares: ExactSum,
+    /// In units of the last of `scale` places, and in the squares of those.
+    sum: i64,
+    squares: u128,
+    scale: u8,
+    wide: Option<u32>,
+}
+
+impl Moments {
+    /// Adds a short number to the short sums, if they have room.
+    #[inline(always)]
+    fn add_short(&mut self, value: Cell) -> Option<()> {
+        if value.scale() > self.scale {
+            let power = *POWERS_OF_TEN.get(usize::from(value.scale() - self.scale))?;
+            (self.sum, self.squares) =
+                (self.sum.checked_mul(power)?, self.squares.checked_mul((power as u128).pow(2))?);
+            self.scale = value.scale();
+        }
+        let units = value.mantissa().checked_mul(*POWERS_OF_TEN.get(usize::from(self.scale - value.scale()))?)?;
+        let square = u128::from(units.unsigned_abs()).pow(2);
+        (self.sum, self.squares) = (self.sum.checked_add(units)?, self.squares.checked_add(square)?);
+        Some(())
+    }
+}
+
+impl Spread {
+    #[inline(always)]
+    fn wide_of<'a>(wide: &'a mut Vec<[ExactSum; 2]>, moments: &mut Moments) -> &'a mut [ExactSum; 2] {
+        let index = *moments.wide.get_or_insert_with(|| {
+            wide.push(Default::default());
+            wide.len() as u32 - 1
+        });
+        &mut wide[index as usize]
+    }
+
+    /// A group's count, and the sum and the squares of all its values.
+    fn totals(&self, slot: Cell) -> (u64, [ExactSum; 2]) {
+        let Moments { count, sum, squares, scale, wide } = *self.moments.get(slot);
+        let mut totals = wide.map(|index| self.wide[index as usize].clone()).unwrap_or_default();
+        totals[0].add(self.radix, (sum.into(), -i32::from(scale)));
+        totals[1].add(self.radix, (squares.into(), -2 * i32::from(scale)));
+        (count, totals)
+    }
 }
 
 impl Aggregate for Spread {
     #[inline(always)]
     fn add(&mut self, slot: &mut Cell, value: Cell, _: RowPlace, heap: &mut Heap) -> Result {
-        let (moments, (mantissa, exponent)) =
-            (self.moments.get_or(slot, Moments::default), self.radix.term(value, heap));
+        let moments = self.moments.get_or(slot, Moments::default);
         moments.count += 1;
-        self.allocated += moments.sum.add(self.radix, (mantissa, exponent));
-        self.allocated += moments.squares.add(self.radix, (mantissa.wrapping_mul(mantissa), 2 * exponent));
+        // No float is short.
+        if !value.is_short() || moments.add_short(value).is_none() {
+            let ([sum, squares], (mantissa, exponent)) =
+                (Self::wide_of(&mut self.wide, moments), self.radix.term(value, heap));
+            self.allocated += sum.add(self.radix, (mantissa, exponent));
+            self.allocated += squares.add(self.radix, (mantissa.wrapping_mul(mantissa), 2 * exponent));
+        }
         Ok(())
     }
 
     fn write(&mut self, slot: &mut Cell, out: &mut Vec<u8>) -> bool {
-        let Moments { count, sum, squares } = self.moments.get(*slot);
-        put_varint(*count, out);
+        let (count, [sum, squares]) = self.totals(*slot);
+        put_varint(count, out);
         sum.write(self.radix, out);
         squares.write(self.radix, out);
         false
@@ -55,35 +109,65 @@ impl Aggregate for Spread {
     fn merge(&mut self, slot: &mut Cell, mut written: &[u8], _: &mut Heap) -> Result {
         let moments = self.moments.get_or(slot, Moments::default);
         moments.count += take_varint(&mut written);
-        self.allocated += moments.sum.merge(self.radix, &mut written);
-        self.allocated += moments.squares.merge(self.radix, &mut written);
+        for sum in Self::wide_of(&mut self.wide, moments) {
+            self.allocated += sum.merge(self.radix, &mut written);
+        }
         Ok(())
     }
 
     fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {
-        let Moments { count, sum, squares } = self.moments.get(slot);
-        if *count <= self.correction {
+        if self.moments.get(slot).count <= self.correction {
             return Ok(Cell::NULL);
         }
-        // The variance is (count * squares - sum^2) / (count * (count - correction)).
-        let (sum, squares) = (sum.total(self.radix), squares.total(self.radix));
-        let dividend = self.radix.plus(
-            Big { mantissa: squares.mantissa * *count, ..squares },
-            Big { mantissa: -sum.mantissa.pow(2), exponent: 2 * sum.exponent },
-        );
-        let divisor = BigInt::from(*count) * (count - self.correction);
-        Ok(match self.radix {
-            Radix::Two => heap.put_float(self.float(dividend, &divisor)),
-            Radix::Ten => self.number(dividend, divisor, heap),
-        })
+        let (count, totals) = self.totals(slot);
+        if let Some(result) = self.short_result(count, &totals) {
+            return Ok(heap.put_number(Some(result)));
+        }
+        Ok(self.plain_result(count, &totals, heap))
     }
 
     fn memory(&self) -> usize {
-        self.moments.memory() + self.allocated
+        self.moments.memory() + size_of_val(&self.wide[..]) + self.allocated
+    }
+
+    fn prefetch(&self, slot: Cell) {
+        self.moments.prefetch(slot);
     }
 }
 
 impl Spread {
+    /// What [`Self::plain_result`] gives, for exact numbers whose sums fit 128 bits, unless rounding makes it zero.
+    fn short_result(&self, count: u64, [sum, squares]: &[ExactSum; 2]) -> Option<Decimal> {
+        (self.radix == Radix::Ten).then_some(())?;
+        let ((sum, sum_exponent), (squares, exponent)) = (sum.magnitude()?, squares.magnitude()?);
+        let ten_to = |exponent: i32| 10u128.checked_pow(exponent.try_into().ok()?);
+        let least = exponent.min(2 * sum_exponent);
+        let squares = squares.checked_mul(count.into())?.checked_mul(ten_to(exponent - least)?)?;
+        let dividend = squares.checked_sub(sum.checked_mul(sum)?.checked_mul(ten_to(2 * sum_exponent - least)?)?)?;
+        let power = if self.is_root { 2 } else { 1 };
+        let places = power * i32::from(QUOTIENT_PLACES) + least;
+        let divisor = (u128::from(count) * u128::from(count - self.correction)).checked_mul(ten_to(-places.min(0))?)?;
+        let scaled = U256::from(dividend) * U256::from(ten_to(places.max(0))?.checked_mul(1 << power)?);
+        let quotient = u128::try_from(scaled / divisor).ok()?;
+        let rounded = if self.is_root { quotient.isqrt() } else { quotient }.div_ceil(2);
+        let mantissa = i128::try_from(rounded).ok().filter(|_| rounded > 0 || dividend == 0)?;
+        Some(Decimal::new(mantissa, QUOTIENT_PLACES).trimmed())
+    }
+
+    fn plain_result(&self, count: u64, [sum, squares]: &[ExactSum; 2], heap: &mut Heap) -> Cell {
+        // The variance is (count * squares - sum^2) / (count * (count - correction)).
+        let (sum, squares) = (sum.total(self.radix), squares.total(self.radix));
+        let dividend = self.radix.plus(
+            Big { mantissa: squares.mantissa * count, ..squares },
+            Big { mantissa: -sum.mantissa.pow(2), exponent: 2 * sum.exponent },
+        );
+        let divisor = BigInt::from(count) * (count - self.correction);
+        match self.radix {
+            Radix::Two => heap.put_float(self.float(dividend, &divisor)),
+            Radix::Ten => self.number(dividend, divisor, heap),
+        }
+    }
+
     /// Rounded as a quotient is.
     fn number(&self, Big { mantissa, exponent }: Big, divisor: BigInt, heap: &mut Heap) -> Cell {
         let (is_zero, power) = (mantissa == BigInt::ZERO, if self.is_root { 2 } else { 1 });
@@ -107,5 +191,41 @@ impl Spread {
         // One more bit says that something was dropped, so that it is not taken for a tie.
         let is_inexact = result.pow(power) * divisor != dividend;
         Big { mantissa: result * 2 + u8::from(is_inexact), exponent: exponent / power as i32 - 1 }.to_float()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::value::Kind;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(1000) })]
+
+        #[test]
+        fn short_sums_give_what_exact_ones_do(
+            values in prop::collection::vec((any::<i64>(), prop_oneof![0..64u32, 40..64u32], prop_oneof![0..3u8, 0..20u8]), 2..6),
+            correction in 0..2u64,
+            is_root: bool,
+        ) {
+            let mut spread = Spread { radix: Radix::Ten, correction, is_root, moments: HeldStates::default(), wide: Vec::new(), allocated: 0 };
+            let (mut heap, mut slot, mut totals) = (Heap::default(), Cell::NULL, <[ExactSum; 2]>::default());
+            for &(bits, shift, scale) in &values {
+                let number = Decimal::new((bits >> shift).into(), scale);
+                let value = heap.put_unchecked(number);
+                spread.add(&mut slot, value, RowPlace::default(), &mut heap).unwrap();
+                totals[0].add(Radix::Ten, (number.mantissa, -i32::from(scale)));
+                totals[1].add(Radix::Ten, (number.mantissa * number.mantissa, -2 * i32::from(scale)));
+            }
+            let results = [spread.result(slot, &mut heap).unwrap(), spread.plain_result(values.len() as u64, &totals, &mut heap)];
+            let [quick, plain] = results.map(|result| {
+                let mut printed = Vec::new();
+                heap.print(Kind::Number, result, &mut printed);
+                printed
+            });
+            prop_assert_eq!(quick, plain);
+        }
     }
 }

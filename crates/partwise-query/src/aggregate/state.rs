@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use partwise_base::Result;
-use partwise_engine::Settings;
+use partwise_engine::cache::AHEAD;
 use partwise_engine::key::Keys;
+use partwise_engine::{Settings, cache};
 
 use crate::value::{Cell, Heap};
 
@@ -44,10 +45,18 @@ pub trait Aggregate: Send {
     /// The bytes that its held states take.
     fn memory(&self) -> usize;
 
+    /// Starts to bring a held state into the cache. The slot may be any cell.
+    fn prefetch(&self, _slot: Cell) {}
+
     /// Adds a batch, so that the choice of aggregate is made once for all its rows. A group's slot is at the group's
     /// number times `stride`.
     fn add_all(&mut self, slots: &mut [Cell], stride: usize, rows: ValueBatch, heap: &mut Heap) -> Result {
+        let is_large = self.memory() > CACHED_BYTES;
         for (at, (&group, &value)) in rows.groups.iter().zip(rows.values).enumerate() {
+            if let (true, Some(&[sooner, .., later])) = (is_large, rows.groups.get(at + AHEAD / 2..at + AHEAD)) {
+                cache::prefetch(slots, later as usize * stride);
+                self.prefetch(slots[sooner as usize * stride]);
+            }
             if value != Cell::NULL {
                 let order = if rows.orders.is_empty() { &[] } else { rows.orders.get(at) };
                 let place = RowPlace { order, position: rows.positions.get(at).copied().unwrap_or(0) };
@@ -57,6 +66,9 @@ pub trait Aggregate: Send {
         Ok(())
     }
 }
+
+/// So many bytes of states stay in the L2 cache.
+const CACHED_BYTES: usize = 256 << 10;
 
 /// Where a row stands among others, for an aggregate that asked for it. Rows with equal places come in their order.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -115,6 +127,8 @@ impl<S> HeldStates<S> {
     #[inline(always)]
     pub fn get_or(&mut self, slot: &mut Cell, new: impl FnOnce() -> S) -> &mut S {
         let index = slot.index().unwrap_or_else(|| {
+            let len = self.0.len() + 1;
+            cache::reserve(&mut self.0, len);
             self.0.push(new());
             self.0.len() - 1
         });
@@ -125,6 +139,13 @@ impl<S> HeldStates<S> {
     #[inline(always)]
     pub fn get(&self, slot: Cell) -> &S {
         &self.0[slot.index().expect("the slot points to a held state")]
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, slot: Cell) {
+        // A state may straddle two cache lines.
+        cache::prefetch(&self.0, slot.0 as usize >> 2);
+        cache::prefetch(&self.0, (slot.0 as usize >> 2) + 1);
     }
 
     pub fn memory(&self) -> usize {

@@ -4,7 +4,7 @@
 //! or short. For a held state it is a length, shifted by two bits and ending in `11`, and so many bytes follow it.
 
 use partwise_base::Result;
-use partwise_engine::key::Keys;
+use partwise_engine::key::{Keys, append, same};
 use partwise_engine::{BATCH, cache};
 
 use super::plan::{Arrival, Use, with_columns};
@@ -49,15 +49,32 @@ impl States {
         self.slots.resize(len, Cell::NULL);
     }
 
+    /// It prefetches a group's slots, which may straddle two cache lines.
     #[inline(always)]
-    pub fn prefetch(&self, group: usize) {
-        // A group's slots may straddle two cache lines.
-        cache::prefetch(&self.slots, group * self.stride());
-        cache::prefetch(&self.slots, (group * self.stride() + self.stride()).wrapping_sub(1));
+    pub fn prefetcher(&self) -> impl Fn(usize) {
+        let (slots, stride) = (&self.slots[..], self.stride());
+        move |group| {
+            cache::prefetch(slots, group * stride);
+            cache::prefetch(slots, (group * stride + stride).wrapping_sub(1));
+        }
+    }
+
+    /// Prefetches the states that a group's slots point to.
+    #[inline]
+    pub fn prefetch_held(&self, group: usize) {
+        for (&slot, aggregate) in self.slots[group * self.stride()..].iter().zip(&self.aggregates) {
+            if slot.index().is_some() {
+                aggregate.prefetch(slot);
+            }
+        }
     }
 
     pub fn memory(&self) -> usize {
-        size_of_val(&self.slots[..]) + self.aggregates.iter().map(|aggregate| aggregate.memory()).sum::<usize>()
+        size_of_val(&self.slots[..]) + self.held_memory()
+    }
+
+    pub fn held_memory(&self) -> usize {
+        self.aggregates.iter().map(|aggregate| aggregate.memory()).sum()
     }
 
     pub fn clear(&mut self, uses: &[Use]) {
@@ -108,7 +125,14 @@ impl States {
         if std::mem::replace(receiver, (group, index)) != (group, index) {
             last.clear();
         }
-        if let Some(value) = uses[index].take_pair(pair, [last, &mut self.scratch], &mut self.passing) {
+        if uses[index].only_counts_keys() {
+            if !same(last, pair[0]) {
+                last.clear();
+                append(last, pair[0]);
+                let slot = &mut self.slots[group * uses.len() + index];
+                *slot = Cell::integer(slot.mantissa() + 1);
+            }
+        } else if let Some(value) = uses[index].take_pair(pair, [last, &mut self.scratch], &mut self.passing) {
             let slot = &mut self.slots[group * uses.len() + index];
             self.aggregates[index].add(slot, value, RowPlace::default(), &mut self.passing)?;
         }

@@ -8,7 +8,7 @@ use super::plan::{AggregateCall, Arrival};
 use super::state::{Aggregate, HeldStates, RowPlace, ValueBatch};
 use crate::builder::{Type, Typed};
 use crate::functions;
-use crate::value::{Cell, Decimal, Heap, Kind, encode};
+use crate::value::{Cell, Decimal, Heap, Kind, POWERS_OF_TEN, encode};
 
 pub fn sum(call: &mut AggregateCall) -> Result<Typed> {
     let value = call.numeric_value()?;
@@ -37,7 +37,7 @@ pub struct Sum {
 
 impl Aggregate for Sum {
     fn add(&mut self, slot: &mut Cell, value: Cell, _: RowPlace, heap: &mut Heap) -> Result {
-        if let Some(sum) = short_sum(*slot, value) {
+        if let Some(sum) = or_zero_like(*slot, value).plus(value) {
             *slot = sum;
             return Ok(());
         }
@@ -67,33 +67,52 @@ impl Aggregate for Sum {
 
     fn add_all(&mut self, slots: &mut [Cell], stride: usize, rows: ValueBatch, heap: &mut Heap) -> Result {
         let (ValueBatch { groups, values, .. }, mut at) = (rows, 0);
+        // The last byte of a short whole number is 1.
+        let (any, all) = values.iter().fold((0, 1), |(any, all), value| (any | value.0, all & value.0));
+        let add_quickly = if any as u8 == 1 && all == 1 { add_while_whole } else { add_while_short };
         while at < values.len() {
-            at += add_while_short(slots, stride, &groups[at..], &values[at..]);
-            if let Some(&value) = values.get(at) {
+            at += add_quickly(slots, stride, &groups[at..], &values[at..]);
+            if let Some(&value) = values.get(at).filter(|&&value| value != Cell::NULL) {
                 self.add(&mut slots[groups[at] as usize * stride], value, RowPlace::default(), heap)?;
-                at += 1;
             }
+            at += 1;
         }
         Ok(())
     }
 }
 
-/// Returns how many values it added. It is a function of its own so that its few variables stay in registers.
+/// All values are short whole numbers. Returns how many it added. It is a function of its own so that its few
+/// variables stay in registers.
 #[inline(never)]
-fn add_while_short(sums: &mut [Cell], stride: usize, groups: &[u32], values: &[Cell]) -> usize {
+fn add_while_whole(sums: &mut [Cell], stride: usize, groups: &[u32], values: &[Cell]) -> usize {
     for (at, (&group, &value)) in groups.iter().zip(values).enumerate() {
         let slot = &mut sums[group as usize * stride];
-        match short_sum(*slot, value) {
-            Some(sum) => *slot = sum,
-            None if value == Cell::NULL => {}
-            None => return at,
+        match (slot.0 as i64 & !1).checked_add(value.0 as i64) {
+            Some(sum) if slot.0 & 0xFE == 0 => *slot = Cell(sum as u64),
+            _ => return at,
         }
     }
     values.len()
 }
 
+/// The same for any values, while none has more places than its sum. Neither a null nor a shorter scale is a branch.
+#[inline(never)]
+fn add_while_short(sums: &mut [Cell], stride: usize, groups: &[u32], values: &[Cell]) -> usize {
+    for (at, (&group, &value)) in groups.iter().zip(values).enumerate() {
+        let slot = &mut sums[group as usize * stride];
+        let sum = or_zero_like(*slot, value);
+        let power = POWERS_OF_TEN.get(usize::from(sum.scale().wrapping_sub(value.scale())));
+        let term = power.and_then(|&power| (value.0 as i64 & !0xFF).checked_mul(power));
+        match term.and_then(|term| term.checked_add(sum.0 as i64)) {
+            Some(next) if (sum.0 | value.0) & 0b10 == 0 => *slot = Cell(next as u64),
+            _ => return at,
+        }
+    }
+    values.len()
+}
+
+/// A new group starts from a zero like the value, since whether a group is new may be too random to branch on.
 #[inline(always)]
-fn short_sum(slot: Cell, value: Cell) -> Option<Cell> {
-    // A new group starts from a zero like the value, since whether a group is new may be too random to branch on.
-    std::hint::select_unpredictable(slot == Cell::NULL, Cell(value.0 & 0xFF), slot).plus(value)
+fn or_zero_like(slot: Cell, value: Cell) -> Cell {
+    std::hint::select_unpredictable(slot == Cell::NULL, Cell(value.0 & 0xFF), slot)
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 use memchr::memmem;
 use partwise_base::Result;
 use partwise_engine::BATCH;
@@ -86,18 +87,19 @@ fn cut_words(whole: Cell, done: &mut usize, heap: &[u8], out: &mut Vec<Cell>) ->
         let past_end = u64::MAX.checked_shl((len - at).min(64) as u32).unwrap_or(0);
         let blanks = blanks_at(&heap[offset + at..]) | past_end;
         let mut edges = blanks ^ (blanks << 1 | u64::from(open.is_none()));
+        let count = (edges.count_ones() as usize + usize::from(open.is_some())) / 2;
         let mut next_edge = || {
-            let edge = (edges != 0).then(|| at + edges.trailing_zeros() as usize);
+            let edge = at + edges.trailing_zeros() as usize;
             edges &= edges.wrapping_sub(1);
             edge
         };
-        open = open.or_else(&mut next_edge);
-        while let Some(start) = open
-            && let Some(end) = next_edge()
-        {
-            out.push(Cell::text(offset + start..offset + end));
-            open = next_edge();
-        }
+        let mut start = open.unwrap_or_else(&mut next_edge);
+        out.extend((0..count).map(|_| {
+            let word = Cell::text(offset + start..offset + next_edge());
+            start = next_edge();
+            word
+        }));
+        open = (start < at + 64).then_some(start);
     }
     true
 }
@@ -108,13 +110,11 @@ fn blanks_at(bytes: &[u8]) -> u64 {
     let Some(window) = bytes.first_chunk::<64>() else {
         return bytes.iter().rev().fold(0, |bits, &byte| bits << 1 | u64::from(is_blank(byte)));
     };
-    let mut flags = [0; 64];
-    for (flag, &byte) in flags.iter_mut().zip(window) {
-        *flag = u8::from(is_blank(byte));
-    }
-    // The multiplication gathers the low bit of each of eight bytes into the top byte.
-    let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |bits, eight| bits << 8 | gather(eight))
+    dispatch!(Level::baseline(), simd => {
+        let window = u8x64::from_slice(simd, window);
+        let controls = (window - b'\t').simd_le(b'\r' - b'\t') & !window.simd_eq(0x0B);
+        (window.simd_eq(b' ') | controls).to_bitmask()
+    })
 }
 
 pub fn split(call: Call) -> Result<List> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use memchr::memmem;
 use partwise_base::Result;
+use partwise_engine::key::first_16;
 
 use super::Call;
 use super::number::integer;
@@ -29,10 +30,16 @@ fn starts_character(byte: u8) -> bool {
 fn offset(text: &[u8], count: i64) -> usize {
     let bytes = (count.unsigned_abs() as usize).min(text.len());
     match count {
-        0.. if text[..bytes].is_ascii() => bytes,
-        ..0 if text[text.len() - bytes..].is_ascii() => text.len() - bytes,
+        0.. if is_ascii(&text[..bytes]) => bytes,
+        ..0 if is_ascii(&text[text.len() - bytes..]) => text.len() - bytes,
         _ => offset_plainly(text, count),
     }
+}
+
+/// Without a loop for short text.
+#[inline(always)]
+fn is_ascii(text: &[u8]) -> bool {
+    if text.len() <= 16 { first_16(text) & (u128::MAX / 255 * 0x80) == 0 } else { text.is_ascii() }
 }
 
 fn offset_plainly(text: &[u8], count: i64) -> usize {

@@ -5,7 +5,7 @@
 
 use partwise_base::Result;
 use partwise_engine::key::Keys;
-use partwise_engine::{BATCH, Collector, Mapper, Pair, Table, cache};
+use partwise_engine::{BATCH, Collector, Mapper, Pair};
 use partwise_format::input::{Block, Reader};
 
 use super::Group;
@@ -26,21 +26,15 @@ struct Combiner<'a> {
     memory: Option<usize>,
     totals: GroupTable,
     dealer: Option<Dealer<'a>>,
-    /// The distinct values of all groups, and the length of each one's group.
-    distinct: Table,
-    group_lens: Vec<u32>,
     keys: Keys,
-    sorted_keys: Keys,
-    numbers: Vec<u32>,
 }
 
 const FIRST_KEY: usize = 2;
 
 impl<'a> GroupMapper<'a> {
     pub fn new(job: &'a Group, reader: &'a Reader) -> Self {
-        let (memory, dealer, distinct, group_lens, keys, sorted_keys, numbers) = Default::default();
         let totals = GroupTable::new(&job.aggregates.uses);
-        let combiner = Combiner { job, memory, totals, dealer, distinct, group_lens, keys, sorted_keys, numbers };
+        let combiner = Combiner { job, memory: None, totals, dealer: None, keys: Keys::default() };
         Self { evaluator: job.reading.rows.evaluator(reader), combiner }
     }
 }
@@ -54,7 +48,7 @@ impl Mapper for GroupMapper<'_> {
         if let Some(dealer) = &mut self.combiner.dealer {
             dealer.finish(out)?;
         }
-        self.combiner.seal(out)
+        self.combiner.totals.seal(&self.combiner.job.aggregates.uses, out)
     }
 }
 
@@ -67,7 +61,8 @@ impl Combiner<'_> {
         let (frame, aggregates) = (batch.frame, &self.job.aggregates);
         let first = FIRST_KEY + self.job.keys.len();
         let columns: Vec<_> = (first..).zip(aggregates.results()).map(|(result, _)| frame.result(result)).collect();
-        let claim = || if aggregates.sorted.is_empty() { out.take_memory() } else { out.share_memory() };
+        let pushes_pairs = || aggregates.uses.iter().any(|used| used.arrival == Arrival::Ordered);
+        let claim = || if pushes_pairs() { out.share_memory() } else { out.take_memory() };
         let (memory, known) = (*self.memory.get_or_insert_with(claim), self.totals.len());
         let is_dealt = match &mut self.dealer {
             Some(dealer) => dealer.deal(&self.keys, &columns, out)?,
@@ -83,14 +78,14 @@ impl Combiner<'_> {
         let mut sorted = 0;
         for (used, columns) in with_columns(&aggregates.uses, &columns) {
             used.mark(columns, batch.heap, &mut out.counters);
-            if used.is_sorted() {
-                self.add_sorted(sorted, used, columns, &batch, out)?;
-                sorted += 1;
+            if used.arrival == Arrival::Ordered {
+                self.push_ordered(sorted, used, columns, &batch, out)?;
             }
+            sorted += u8::from(used.is_sorted());
         }
 
-        if self.totals.memory() + self.distinct.memory() + size_of_val(&self.group_lens[..]) > memory {
-            self.seal(out)?;
+        if self.totals.memory() > memory {
+            self.totals.seal(&aggregates.uses, out)?;
         }
         Ok(())
     }
@@ -120,41 +115,15 @@ impl Combiner<'_> {
     }
 
     /// `index` is the aggregate's place among those whose values are sorted.
-    fn add_sorted(&mut self, index: u8, used: &Use, columns: &[&[Cell]], batch: &Batch, out: &mut Collector) -> Result {
-        let groups = || self.keys.iter().enumerate().filter(|(at, _)| columns[0][*at] != Cell::NULL);
-        let (keys, mut value) = (&mut self.sorted_keys, Vec::new());
-        keys.clear();
-        for (at, group) in groups() {
-            keys.bytes.extend_from_slice(group);
-            keys.bytes.push(index);
-            let position = batch.block.position(batch.rows[at]);
-            used.put_pair(columns, (at, position), batch.heap, [&mut keys.bytes, &mut value]);
-            if used.arrival == Arrival::Ordered {
-                out.push(Pair { key: &keys.bytes, group_len: group.len(), value: &value })?;
-                keys.clear();
-                value.clear();
-            } else {
-                keys.end();
-            }
+    fn push_ordered(&self, index: u8, used: &Use, columns: &[&[Cell]], batch: &Batch, out: &mut Collector) -> Result {
+        let (mut key, mut value) = (Vec::new(), Vec::new());
+        for (at, group) in self.keys.iter().enumerate().filter(|(at, _)| columns[0][*at] != Cell::NULL) {
+            group.clone_into(&mut key);
+            key.push(index);
+            value.clear();
+            used.put_pair(columns, (at, batch.block.position(batch.rows[at])), batch.heap, [&mut key, &mut value]);
+            out.push(Pair { key: &key, group_len: group.len(), value: &value })?;
         }
-        if !keys.is_empty() {
-            self.distinct.number(keys, &mut self.numbers);
-            self.group_lens.resize(self.distinct.len(), 0);
-            for ((_, group), &number) in groups().zip(&self.numbers) {
-                self.group_lens[number as usize] = group.len() as u32;
-            }
-        }
-        Ok(())
-    }
-
-    fn seal(&mut self, out: &mut Collector) -> Result {
-        self.totals.seal(&self.job.aggregates.uses, out)?;
-        out.seal_table(
-            &mut self.distinct,
-            |number| cache::prefetch(&self.group_lens, number),
-            |number, _, _| Ok(self.group_lens[number] as usize),
-        )?;
-        self.group_lens.clear();
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! `group`: one row for each part and key.
 
+mod distinct;
 mod map;
 mod reduce;
 mod scope;

@@ -140,12 +140,15 @@ impl<'a> GroupReducer<'a> {
         let values: Vec<_> = (0..job.output.values().len()).map(|result| self.frame.result(result)).collect();
         let order = job.order.columns(&self.frame, values.len());
         job.order.mark(&order, job.numbers, &mut self.heap, &mut out.counters.marks);
+        let (is_batched, mut rows) = (out.takes_batches() && !job.is_reordered, 0);
         for (at, &group) in self.kept.iter().enumerate() {
-            self.text.clear();
             job.output
                 .put(&values, at, &self.heap, &mut self.text)
                 .map_err(|problem| self.failure(group, Error::failed(problem)))?;
-            if job.is_reordered {
+            rows += 1;
+            if is_batched && self.text.len() < BATCH_BYTES && at + 1 < self.kept.len() {
+                continue;
+            } else if job.is_reordered {
                 let key = self.groups.get(group);
                 let (prefix, key) = key.split_at(self.parts().prefix(key).len());
                 prefix.clone_into(&mut self.order_key);
@@ -158,8 +161,10 @@ impl<'a> GroupReducer<'a> {
                 }
                 out.push(&self.record, 1)?;
             } else {
-                out.push(&self.text, 1)?;
+                out.push(&self.text, rows)?;
             }
+            self.text.clear();
+            rows = 0;
         }
         self.groups.clear();
         self.states.clear(&job.aggregates.uses);

@@ -9,12 +9,14 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::fast::RandomState;
 use partwise_base::{Result, lock};
-use partwise_engine::key::{Keys, append};
+use partwise_engine::key::{Keys, first_16};
 use partwise_engine::{BATCH, Collector};
 
 use super::Group;
 use super::totals::GroupTable;
 use crate::value::{Cell, Heap};
+
+const MOST_SHARDS: usize = 128;
 
 pub struct Shards {
     /// A power of two of them.
@@ -29,7 +31,8 @@ pub struct Dealer<'a> {
     /// For each shard.
     memory: usize,
     queues: Vec<ShardQueue>,
-    chosen: Vec<u8>,
+    /// For each shard, the rows of the batch that go to it.
+    chosen: Vec<[u16; BATCH]>,
 }
 
 /// Rows that wait for their shard.
@@ -43,8 +46,8 @@ impl<'a> Dealer<'a> {
     pub fn new(job: &'a Group, threads: usize, memory: usize) -> Self {
         let mut live = lock(&job.shards);
         let shards = live.upgrade().unwrap_or_else(|| {
-            let totals =
-                (0..(4 * threads).next_power_of_two().min(128)).map(|_| GroupTable::new(&job.aggregates.uses).into());
+            let totals = (0..(4 * threads).next_power_of_two().min(MOST_SHARDS))
+                .map(|_| GroupTable::new(&job.aggregates.uses).into());
             Arc::new(Shards { totals: totals.collect(), hasher: RandomState::default() })
         });
         *live = Arc::downgrade(&shards);
@@ -55,26 +58,25 @@ impl<'a> Dealer<'a> {
             shards,
             memory: (memory / count * threads).min(memory),
             queues: (0..count).map(queue).collect(),
-            chosen: Vec::new(),
+            chosen: vec![[0; BATCH]; count],
         }
     }
 
     /// Takes the rows, unless a value needs the batch's heap, or a frequent key would make threads queue for its shard.
     pub fn deal(&mut self, keys: &Keys, columns: &[&[Cell]], out: &mut Collector) -> Result<bool> {
-        let (hasher, mask, mut counts) = (&self.shards.hasher, self.queues.len() - 1, [0; 256]);
-        self.chosen.clear();
-        self.chosen.extend(keys.iter().map(|key| (hasher.hash_one(key) as usize & mask) as u8));
-        self.chosen.iter().for_each(|&shard| counts[usize::from(shard)] += 1);
-        let is_lopsided = counts.iter().any(|&count| count > 16 + 2 * keys.len() / self.queues.len());
-        if is_lopsided || columns.iter().any(|cells| cells.iter().fold(false, |any, cell| any | cell.index().is_some()))
-        {
+        if columns.iter().any(|cells| cells.iter().fold(false, |any, cell| any | cell.index().is_some())) {
             return Ok(false);
         }
-        for (at, (key, &shard)) in keys.iter().zip(&self.chosen).enumerate() {
-            let queue = &mut self.queues[usize::from(shard)];
-            append(&mut queue.keys.bytes, key);
-            queue.keys.end();
-            queue.columns.iter_mut().zip(columns).for_each(|(queued, cells)| queued.push(cells[at]));
+        let counts = self.choose(keys);
+        if counts.iter().any(|&count| usize::from(count) > 16 + 2 * keys.len() / self.queues.len()) {
+            return Ok(false);
+        }
+        for ((queue, chosen), count) in self.queues.iter_mut().zip(&self.chosen).zip(counts) {
+            let chosen = &chosen[..count.into()];
+            queue.keys.extend_from(keys, chosen);
+            for (queued, cells) in queue.columns.iter_mut().zip(columns) {
+                queued.extend(chosen.iter().map(|&at| cells[usize::from(at)]));
+            }
         }
         for (queue, totals) in self.queues.iter_mut().zip(&self.shards.totals) {
             let totals = match queue.keys.len() / BATCH {
@@ -87,6 +89,27 @@ impl<'a> Dealer<'a> {
             }
         }
         Ok(true)
+    }
+
+    /// Lists each shard's rows, and returns how many each has.
+    fn choose(&mut self, keys: &Keys) -> [u16; MOST_SHARDS] {
+        let (hasher, mask, mut counts) = (&self.shards.hasher, self.queues.len() - 1, [0; MOST_SHARDS]);
+        let mut add = |at: usize, hash: u64| {
+            let shard = (hash as usize & mask) % MOST_SHARDS;
+            self.chosen[shard][usize::from(counts[shard])] = at as u16;
+            counts[shard] += 1;
+        };
+        if let Some(words) = keys.packed() {
+            for (at, word) in words.iter().enumerate() {
+                // Without its length, a packed key is its first 16 bytes.
+                add(at, hasher.hash_one(u128::from_le_bytes(*word) << 8 >> 8));
+            }
+        } else {
+            for (at, key) in keys.iter().enumerate() {
+                add(at, if key.len() < 16 { hasher.hash_one(first_16(key)) } else { hasher.hash_one(key) });
+            }
+        }
+        counts
     }
 
     /// Every thread seals every shard, so each row is in a run at the end; whoever comes first has the most to do.

@@ -1,9 +1,11 @@
 //! From computed rows to the output: which columns are written, how a row is printed, and what the files are called.
 
 mod printer;
+mod staging;
 mod target;
 
 use partwise_base::{Error, Result};
+use partwise_engine::key::Keys;
 use partwise_engine::{Parts, Shape};
 use partwise_format::input::Layout;
 use partwise_format::table::{ColumnType, Schema, TableSpec};
@@ -97,6 +99,11 @@ impl RowOutput {
         out: &mut Vec<u8>,
     ) -> std::result::Result<(), String> {
         self.printer.write(columns, at, heap, out)
+    }
+
+    /// Sets `out` to the first `count` rows.
+    pub fn print_all(&self, columns: &[&[Cell]], count: usize, heap: &Heap, out: &mut Keys) -> Result {
+        self.printer.write_all(columns, count, heap, out).map_err(Error::failed)
     }
 
     /// `has_names` says whether to write a header. It adds the format to `job`.

@@ -1,11 +1,12 @@
 //! How a computed row becomes text.
 
+use fearless_simd::{Level, dispatch, prelude::*, u8x16};
 use partwise_base::quoted;
-use partwise_engine::key::append;
-use partwise_format::table::StagedValue;
-use partwise_format::{Format, Syntax, records};
+use partwise_engine::key::{Keys, append, first_16};
+use partwise_format::{Format, Syntax};
 use partwise_store::output::Part;
 
+use super::staging;
 use crate::value::{Cell, Heap, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +72,7 @@ impl Printer {
     #[inline(always)]
     pub fn write(&self, columns: &[&[Cell]], at: usize, heap: &Heap, out: &mut Vec<u8>) -> Result<(), String> {
         if self.quoting == Quoting::Values {
-            self.stage(columns, at, heap, out);
+            staging::stage(self.values.iter().zip(columns).map(|((kind, _), column)| (*kind, column[at])), heap, out);
             return Ok(());
         }
         let (start, is_json) = (out.len(), self.quoting == Quoting::Json);
@@ -96,40 +97,34 @@ impl Printer {
         Ok(())
     }
 
-    fn stage(&self, columns: &[&[Cell]], at: usize, heap: &Heap, out: &mut Vec<u8>) {
-        records::put(out, |out| {
-            for ((kind, _), column) in self.values.iter().zip(columns) {
-                stage_value(*kind, column[at], heap, out);
-            }
-        });
+    /// Sets `out` to the first `count` rows.
+    pub fn write_all(&self, columns: &[&[Cell]], count: usize, heap: &Heap, out: &mut Keys) -> Result<(), String> {
+        out.clear();
+        let kinds = self.values.iter().map(|(kind, _)| *kind);
+        if self.quoting == Quoting::Values
+            && staging::stage_all(kinds.zip(columns.iter().copied()).collect(), heap, out)
+        {
+            return Ok(());
+        }
+        for at in 0..count {
+            self.write(columns, at, heap, &mut out.bytes)?;
+            out.end();
+        }
+        Ok(())
     }
 }
 
+/// Whether it has something, but no control character, quote or comma.
 #[inline(always)]
-fn stage_value(kind: Kind, cell: Cell, heap: &Heap, out: &mut Vec<u8>) {
-    match kind {
-        _ if !cell.is_value() => StagedValue::Null.put(out),
-        Kind::Text => StagedValue::Spelled(heap.text(cell)).put(out),
-        Kind::Number if cell.is_short() => StagedValue::Number { units: cell.mantissa(), scale: cell.scale() }.put(out),
-        Kind::Time if heap.time(cell).nanos.is_multiple_of(1000) => {
-            let time = heap.time(cell);
-            let micros = time.instant().0 * 1_000_000 + i64::from(time.nanos / 1000);
-            StagedValue::Time { micros, has_offset: time.offset.is_some() }.put(out);
-        }
-        Kind::Float => StagedValue::Word(heap.float(cell).to_bits() as i64).put(out),
-        Kind::Date => StagedValue::Word(heap.time(cell).days()).put(out),
-        Kind::Bool => StagedValue::Word((cell == Cell::TRUE).into()).put(out),
-        Kind::Number | Kind::Time => {
-            // The length comes first, so the text is printed after the row so far, and then moved.
-            let start = out.len();
-            heap.print(kind, cell, out);
-            let mut printed = [0; 96];
-            let printed = &mut printed[..out.len() - start];
-            printed.copy_from_slice(&out[start..]);
-            out.truncate(start);
-            StagedValue::Spelled(printed).put(out);
-        }
-    }
+fn is_plain(text: &[u8]) -> bool {
+    let has_syntax = |piece: &[u8]| {
+        dispatch!(Level::baseline(), simd => {
+            let bytes = u8x16::from_slice(simd, &first_16(piece).to_le_bytes());
+            let syntax = (bytes.simd_le(0x1F) | bytes.simd_eq(b'"') | bytes.simd_eq(b',')).to_bitmask();
+            (syntax.trailing_zeros() as usize) < piece.len()
+        })
+    };
+    !text.is_empty() && !text.chunks(16).any(has_syntax)
 }
 
 #[inline(always)]
@@ -152,11 +147,7 @@ impl Quoting {
 
     #[inline(always)]
     fn write_text(self, text: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-        let is_plain = || {
-            !text.is_empty()
-                && !text.iter().fold(false, |any, &byte| any | (byte < b' ') | (byte == b'"') | (byte == b','))
-        };
-        if self == Self::None || self != Self::Json && is_plain() {
+        if self == Self::None || self != Self::Json && is_plain(text) {
             append(out, text);
             return Ok(());
         }

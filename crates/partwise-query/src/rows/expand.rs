@@ -2,8 +2,8 @@
 
 use partwise_base::counters::Matching;
 use partwise_base::{Error, Remedy, Result, quoted};
-use partwise_engine::BATCH;
 use partwise_engine::key::Keys;
+use partwise_engine::{BATCH, TextColumns};
 use partwise_format::input::Block;
 
 use super::level::{Action, Join, JoinKind, Level, Matches};
@@ -92,9 +92,8 @@ impl<'a> Expansion<'a> {
 /// Makes a join's key for each row of `columns`.
 pub fn make_keys(kinds: &[Kind], columns: &[&[Cell]], heap: &Heap, keys: &mut Keys) {
     let count = columns[0].len();
-    if let ([Kind::Text], [texts]) = (kinds, columns)
-        && keys.fill_with_short_texts(count, 0, &heap.bytes, |at| (0, [texts[at].range()]))
-    {
+    let texts = TextColumns { count, lead_len: 0, lead: |_| 0, bytes: &heap.bytes, columns, range: Cell::range };
+    if kinds.iter().all(|&kind| kind == Kind::Text) && keys.fill_with_texts(&texts) {
         return;
     }
     keys.clear();
@@ -185,12 +184,14 @@ impl Run<'_, '_> {
         // A list may run a little past a batch. Two halves are quicker than a full batch and a sliver.
         let step = parents.len().div_ceil(parents.len().div_ceil(BATCH).max(1)).max(1);
         for (start, parents) in (0..).step_by(step).zip(parents.chunks(step)) {
-            inherit(&self.tuples.rows, parents, &mut next.rows);
-            inherit(&self.tuples.origins, parents, &mut next.origins);
+            let are_all = parents.len() == self.tuples.rows.len()
+                && (0..).zip(parents).fold(true, |all, (at, &parent)| all & (at == parent));
+            inherit(&self.tuples.rows, (parents, are_all), &mut next.rows);
+            inherit(&self.tuples.origins, (parents, are_all), &mut next.origins);
             next.columns.resize(self.tuples.columns.len() + columns.len(), Vec::new());
             let (inherited, own) = next.columns.split_at_mut(self.tuples.columns.len());
             for (column, out) in self.tuples.columns.iter().zip(inherited) {
-                inherit(column, parents, out);
+                inherit(column, (parents, are_all), out);
             }
             for (column, out) in columns.iter().zip(own) {
                 column[start..][..parents.len()].clone_into(out);
@@ -204,9 +205,10 @@ impl Run<'_, '_> {
     }
 }
 
-fn inherit<T: Copy + Default>(items: &[T], parents: &[u16], out: &mut Vec<T>) {
+/// `are_all` says that the parents are all the items, each once.
+fn inherit<T: Copy + Default>(items: &[T], (parents, are_all): (&[u16], bool), out: &mut Vec<T>) {
     out.resize(parents.len(), T::default());
-    gather(items, parents, out);
+    if are_all { out.copy_from_slice(items) } else { gather(items, parents, out) }
 }
 
 fn too_many(span: &Span, most: u64) -> Error {
@@ -234,8 +236,8 @@ impl Probe<'_> {
     fn in_memory(&mut self, index: &Index, numbers: &mut Vec<u32>, run: &mut Run) -> Result {
         index.find(self.keys, numbers);
         let may_be_unmatched = run.walk.are_joined;
-        if let Some((bytes, starts)) = index.unique_rows().filter(|_| !may_be_unmatched) {
-            return self.one_to_one(index, bytes, starts, numbers, run);
+        if index.has_unique_keys() && !may_be_unmatched {
+            return self.one_to_one(index, numbers, run);
         }
         for (at, &number) in numbers.iter().enumerate() {
             if may_be_unmatched && self.is_from_later_table(at, run) {
@@ -252,31 +254,27 @@ impl Probe<'_> {
     }
 
     /// Where no tuple has several matches, the table's columns can be filled one at a time.
-    fn one_to_one(
-        &mut self,
-        index: &Index,
-        bytes: &[u8],
-        starts: &[u32],
-        numbers: &mut [u32],
-        run: &mut Run,
-    ) -> Result {
-        let (keeps_all, mut kept) = (self.join.kind != JoinKind::Inner, 0);
+    fn one_to_one(&mut self, index: &Index, numbers: &mut Vec<u32>, run: &mut Run) -> Result {
         let mut parents = std::mem::take(&mut run.pending.parents);
-        parents.resize(numbers.len(), 0);
-        // Each number gives way to the offset of its row's first value.
-        for at in 0..numbers.len() {
-            let start = starts.get(numbers[at] as usize);
-            if start.is_none() {
-                let near = self.near(index, at, run);
-                self.count(at, 0, near, run);
+        parents.extend(0..numbers.len() as u16);
+        if numbers.contains(&u32::MAX) {
+            let (keeps_all, mut kept) = (self.join.kind != JoinKind::Inner, 0);
+            for at in 0..numbers.len() {
+                let number = numbers[at];
+                if number == u32::MAX {
+                    let near = self.near(index, at, run);
+                    self.count(at, 0, near, run);
+                }
+                (parents[kept], numbers[kept]) = (at as u16, number);
+                kept += usize::from(keeps_all | (number != u32::MAX));
             }
-            (parents[kept], numbers[kept]) = (at as u16, start.map_or(u32::MAX, |start| start + 1));
-            kept += usize::from(keeps_all | start.is_some());
+            parents.truncate(kept);
+            numbers.truncate(kept);
         }
-        parents.truncate(kept);
         run.pending.parents = parents;
+        let bytes = index.locate_values(numbers);
         for (column, &kind) in run.pending.columns.iter_mut().zip(&self.level.gives) {
-            encode::take_column(kind, bytes, &mut numbers[..kept], &mut run.walk.heap, column);
+            encode::take_column(kind, bytes, numbers, &mut run.walk.heap, column);
         }
         Ok(())
     }

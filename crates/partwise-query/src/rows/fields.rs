@@ -7,6 +7,8 @@ use partwise_format::input::{Block, Row, TypedColumn, WordType};
 
 use crate::value::{Cell, Decimal, Heap, Kind, Time, TimeStyle};
 
+const STRETCH: usize = 128;
+
 /// Sets `column` to the job's column with this index in each of `rows`. The cells point into the block's bytes.
 pub fn fill(index: usize, rows: &[Row], block: &mut Block, nulls: &[String], column: &mut [Cell]) {
     let cell = |text: std::ops::Range<usize>| if text.is_empty() { Cell::NULL } else { Cell::text(text) };
@@ -15,7 +17,19 @@ pub fn fill(index: usize, rows: &[Row], block: &mut Block, nulls: &[String], col
         bytes.extend_from_slice(value.as_bytes());
         column.fill(cell(bytes.len() - value.len()..bytes.len()));
     } else if !layout.is_typed {
-        block.column(rows, block.layout.slots[index], column, cell);
+        let slot = block.layout.slots[index];
+        let mut bounds = [0; STRETCH];
+        for (rows, column) in rows.chunks(STRETCH).zip(column.chunks_mut(STRETCH)) {
+            if !block.column_bounds(rows, slot, &mut bounds[..rows.len()]) {
+                block.column(rows, slot, column, cell);
+                continue;
+            }
+            // A loop of its own can use vectors.
+            for (cell, &bounds) in column.iter_mut().zip(&bounds) {
+                let (start, len) = (bounds as u32, ((bounds >> 32) as u32).wrapping_sub(bounds as u32 + 1));
+                *cell = Cell(u64::from(start) << 32 | u64::from(len << 1 | 1)).only_if(len != 0);
+            }
+        }
     } else if columns[index].holds == WordType::Text {
         each_word(&columns[index], rows, column, |word| cell(TypedColumn::text_range(word)));
     } else {
@@ -61,7 +75,17 @@ pub fn fill_typed(
             each_word(column, rows, out, |bits| known(float(bits).is_finite().then(|| heap.put_float(float(bits)))));
         }
         (WordType::Time { tick: 1000, is_utc }, Kind::Time) if times.is_plain() => {
-            each_word(column, rows, out, |micros| heap.put_time(time_of(micros, 1000, is_utc)));
+            let mut fractions = 0;
+            each_word(column, rows, out, |micros| {
+                // Counting from long before the calendar starts keeps the division unsigned.
+                const LONG_AGO: i64 = 1 << 40;
+                let since = (micros + LONG_AGO * 1_000_000) as u64;
+                fractions |= since % 1_000_000;
+                Cell::short_time((since / 1_000_000) as i64 - LONG_AGO, 0, is_utc.then_some(0))
+            });
+            if fractions != 0 {
+                each_word(column, rows, out, |micros| heap.put_time(time_of(micros, 1000, is_utc)));
+            }
         }
         (WordType::Time { tick, is_utc }, Kind::Time) => each_word(column, rows, out, |ticks| {
             // With a constant tick, each division becomes a multiplication.
@@ -83,8 +107,9 @@ pub fn fill_typed(
 #[inline(always)]
 fn each_word(column: &TypedColumn, rows: &[Row], out: &mut [Cell], mut cell: impl FnMut(i64) -> Cell) {
     if column.is_null.is_empty() {
+        let words = &column.words[..];
         for (row, out) in rows.iter().zip(out) {
-            *out = cell(column.words[row.index()]);
+            *out = cell(words[row.index()]);
         }
     } else {
         for (row, out) in rows.iter().zip(out) {

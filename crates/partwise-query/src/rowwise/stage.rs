@@ -108,6 +108,7 @@ struct RowMapper<'a> {
 struct Buffers {
     keys: Keys,
     printed: Keys,
+    group_lens: Vec<usize>,
     scratch: Vec<u8>,
 }
 
@@ -120,7 +121,7 @@ impl Mapper for RowMapper<'_> {
 
 impl RowStage {
     fn map_batch(&self, batch: Batch, buffers: &mut Buffers, out: &mut Collector) -> Result {
-        let (Batch { rows, frame, heap, block }, Buffers { keys, printed, scratch }) = (batch, buffers);
+        let (Batch { rows, frame, heap, block }, Buffers { keys, printed, group_lens, scratch }) = (batch, buffers);
         let (route, order) = ([frame.result(0), frame.result(1)], self.order.columns(frame, FIRST_ORDER));
         let first_key = FIRST_ORDER + order.len();
         if out.is_tallying() {
@@ -139,6 +140,8 @@ impl RowStage {
                 }
                 printed.end();
             }
+        } else if let Writing::Computed(StepOutput::Printed(output)) = &self.writing {
+            output.print_all(&values, rows.len(), heap, printed)?;
         } else if let Writing::Computed(output) = &self.writing {
             for at in 0..rows.len() {
                 output.put(&values, at, heap, &mut printed.bytes).map_err(Error::failed)?;
@@ -155,12 +158,18 @@ impl RowStage {
             self.route.make_keys(route, &[], heap, keys);
             return out.copy_rows(keys, |at| (block.position(rows[at]), row(at)));
         }
-        let (key, has_groups) = (&mut keys.bytes, self.order.per > 0 || self.windows.is_some());
+        // All keys are made before any is copied, since a load that spans several recent stores must wait for them.
+        keys.clear();
+        group_lens.clear();
         for at in 0..rows.len() {
-            key.clear();
+            let (start, key) = (keys.bytes.len(), &mut keys.bytes);
             self.route.put(route.map(|column| column[at]), heap, key, scratch);
-            let group_len = self.order.put_per(&order, at, heap, key);
+            group_lens.push(self.order.put_per(&order, at, heap, key) - start);
             key.extend_from_slice(&block.position(rows[at]).to_be_bytes());
+            keys.end();
+        }
+        let has_groups = self.order.per > 0 || self.windows.is_some();
+        for (at, (key, &group_len)) in keys.iter().zip(&*group_lens).enumerate() {
             if has_groups { out.push(Pair { key, group_len, value: row(at) })? } else { out.push_row(key, row(at))? }
         }
         Ok(())

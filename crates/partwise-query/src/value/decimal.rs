@@ -110,6 +110,12 @@ impl Decimal {
 
     /// Without zeros at the end of its fraction.
     pub fn trimmed(mut self) -> Self {
+        if let Ok(mut mantissa) = i64::try_from(self.mantissa) {
+            while self.scale > 0 && mantissa % 10 == 0 {
+                (mantissa, self.scale) = (mantissa / 10, self.scale - 1);
+            }
+            return Self::new(mantissa.into(), self.scale);
+        }
         while self.scale > 0 && self.mantissa % 10 == 0 {
             self = Self { mantissa: self.mantissa / 10, scale: self.scale - 1 };
         }
@@ -133,8 +139,15 @@ impl Decimal {
     }
 
     pub fn print(self, out: &mut Vec<u8>) {
-        let (sign, width) = (if self.mantissa < 0 { "-" } else { "" }, usize::from(self.scale) + 1);
-        _ = write!(out, "{sign}{:0width$}", self.mantissa.unsigned_abs());
+        out.extend((self.mantissa < 0).then_some(b'-'));
+        let start = out.len();
+        match u128::try_from(self.mantissa.unsigned_abs()) {
+            Ok(magnitude) => out.extend_from_slice(itoa::Buffer::new().format(magnitude).as_bytes()),
+            Err(_) => _ = write!(out, "{}", self.mantissa.unsigned_abs()),
+        }
+        while out.len() - start <= usize::from(self.scale) {
+            out.insert(start, b'0');
+        }
         if self.scale > 0 {
             out.insert(out.len() - usize::from(self.scale), b'.');
         }

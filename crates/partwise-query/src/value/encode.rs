@@ -30,10 +30,49 @@ pub fn put(kind: Kind, cell: Cell, heap: &Heap, out: &mut Vec<u8>) {
         _ if !cell.is_short() => put_value(kind, &heap.value(kind, cell), out),
         Kind::Time | Kind::Date => out.extend_from_slice(&cell.0.to_le_bytes()),
         _ => {
-            out.push(cell.0 as u8);
-            put_varint((cell.mantissa() << 1 ^ cell.mantissa() >> 63) as u64, out);
+            let (bytes, len) = short_number(cell);
+            let end = out.len() + len;
+            out.extend_from_slice(&bytes);
+            out.truncate(end);
         }
     }
+}
+
+/// The most bytes that a short number takes.
+pub const SHORT_NUMBER_BYTES: usize = 9;
+/// The bits that say that a varint goes on.
+const GOES_ON: u64 = 0x8080_8080_8080_8080;
+
+/// A short number's bytes, and how many of them count. It has no loop, since lengths are too random to predict.
+#[inline(always)]
+pub fn short_number(cell: Cell) -> ([u8; SHORT_NUMBER_BYTES], usize) {
+    let zigzag = (cell.mantissa() << 1 ^ cell.mantissa() >> 63) as u64;
+    let halves = zigzag & 0x0FFF_FFFF | (zigzag >> 28) << 32;
+    let quarters = halves & 0x0000_3FFF_0000_3FFF | (halves & 0x0FFF_C000_0FFF_C000) << 2;
+    let sevens = quarters & 0x007F_007F_007F_007F | (quarters & 0x3F80_3F80_3F80_3F80) << 1;
+    let last = (sevens | 1).ilog2() / 8;
+    let mut bytes = [cell.0 as u8; SHORT_NUMBER_BYTES];
+    bytes[1..].copy_from_slice(&(sevens | GOES_ON & ((1 << (8 * last)) - 1)).to_le_bytes());
+    (bytes, last as usize + 2)
+}
+
+/// The short number that starts `bytes`, which moves past it.
+#[inline(always)]
+pub fn take_short_number(bytes: &mut &[u8]) -> Cell {
+    let (first, zigzag);
+    if let Some(&[lead, ref varint @ ..]) = bytes.first_chunk::<SHORT_NUMBER_BYTES>() {
+        let word = u64::from_le_bytes(*varint);
+        let ends = !word & GOES_ON | 1 << 63;
+        let sevens = word & (ends ^ (ends - 1));
+        let quarters = sevens & 0x007F_007F_007F_007F | sevens >> 1 & 0x3F80_3F80_3F80_3F80;
+        let halves = quarters & 0x0000_3FFF_0000_3FFF | quarters >> 2 & 0x0FFF_C000_0FFF_C000;
+        (first, zigzag) = (lead, halves & 0x0FFF_FFFF | (halves >> 32) << 28);
+        *bytes = &bytes[2 + ends.trailing_zeros() as usize / 8..];
+    } else {
+        [first] = take_array(bytes);
+        zigzag = take_varint(bytes);
+    }
+    Cell::short((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64), first >> 2)
 }
 
 /// `cell` is null, or text in `bytes`.
@@ -83,11 +122,7 @@ pub fn take(kind: Kind, bytes: &mut &[u8], heap: &mut Heap) -> Cell {
         }
         _ if first & WIDE == WIDE => take_wide(kind, bytes, heap),
         Kind::Time | Kind::Date => Cell(u64::from_le_bytes(take_array(bytes))),
-        _ => {
-            take_array::<1>(bytes);
-            let zigzag = take_varint(bytes);
-            Cell::short((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64), first >> 2)
-        }
+        _ => take_short_number(bytes),
     }
 }
 
@@ -97,7 +132,7 @@ pub fn take(kind: Kind, bytes: &mut &[u8], heap: &mut Heap) -> Cell {
 pub fn take_column(kind: Kind, bytes: &[u8], offsets: &mut [u32], heap: &mut Heap, out: &mut Vec<Cell>) {
     let (first, start) = (out.len(), heap.bytes.len());
     out.resize(first + offsets.len(), Cell::NULL);
-    let out = &mut out[first..];
+    let (out, mut done) = (&mut out[first..], 0);
     if kind == Kind::Text {
         heap.bytes.resize(start + 16 * offsets.len(), 0);
         let places = heap.bytes[start..].as_chunks_mut::<16>().0;
@@ -107,8 +142,12 @@ pub fn take_column(kind: Kind, bytes: &[u8], offsets: &mut [u32], heap: &mut Hea
                 *place = *text;
                 *cell = Cell::text(start + 16 * at..start + 16 * at + usize::from(size - 1));
                 *offset += u32::from(*size);
+                done += 1;
             }
         }
+    }
+    if done == out.len() {
+        return;
     }
     for (offset, cell) in offsets.iter_mut().zip(out) {
         if *cell == Cell::NULL
@@ -172,6 +211,18 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(1000) })]
+
+        #[test]
+        fn a_short_number_is_its_scale_and_a_varint(bits: i64, shift in 8..64u32, scale in 0..39u8, after in 0..9usize) {
+            let cell = Cell::short(bits >> shift, scale);
+            let mut plain = vec![cell.0 as u8];
+            put_varint((cell.mantissa() << 1 ^ cell.mantissa() >> 63) as u64, &mut plain);
+            let (bytes, len) = short_number(cell);
+            prop_assert_eq!(&bytes[..len], &plain[..]);
+            plain.resize(len + after, 0xFF);
+            let mut rest = &plain[..];
+            prop_assert_eq!((take_short_number(&mut rest), rest.len()), (cell, after));
+        }
 
         #[test]
         fn every_value_comes_back(

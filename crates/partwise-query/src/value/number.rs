@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use partwise_engine::key::append;
+use partwise_engine::key::window;
 
 use super::Advice::{Pass, PassWith, Say};
 use super::{Advice, Cell, Decimal, Heap, Problem, float};
@@ -17,30 +17,76 @@ pub struct NumberStyle {
 const ONES: u64 = u64::MAX / 255;
 const TOO_WIDE: Problem = Problem::new("has more than 38 digits", &[Say("float(x) reads it as a 64-bit float")]);
 
+/// Up to eight bytes of a number.
+struct Digits {
+    value: u64,
+    scale: u64,
+    has_point: bool,
+    /// Whether all are digits, but for one point.
+    are_sound: bool,
+}
+
+#[inline(always)]
+fn signed(value: u64, sign: u64, scale: u64) -> Cell {
+    Cell((value ^ sign.wrapping_neg()).wrapping_add(sign) << 8 | scale << 2 | Cell::integer(0).0)
+}
+
 impl NumberStyle {
     pub const PLAIN: Self = Self { point: b'.', thousands: None };
 
-    /// Up to eight digits with perhaps a point, in the first `len` bytes of `word`, without a branch; otherwise null.
+    /// Digits with perhaps a minus and a point, in the first `len` of eight bytes, without a branch; otherwise null.
     #[inline(always)]
     pub fn read_eight(self, word: u64, len: u64) -> Cell {
+        let sign = u64::from(word as u8 == b'-');
+        let digits = self.digits(word >> (8 * sign), len.wrapping_sub(sign));
+        let fits = (len <= 8) & (len > sign + u64::from(digits.has_point));
+        signed(digits.value, sign, digits.scale).only_if(digits.are_sound & fits)
+    }
+
+    /// The same for sixteen bytes: the last eight of a longer text, and then those before them.
+    #[inline(always)]
+    pub fn read_sixteen(self, [first, second]: [u64; 2], len: u64) -> Cell {
+        let sign = u64::from(first as u8 == b'-');
+        let (first, second, bare_len) = if sign == 1 {
+            (first >> 8 | second << 56, second >> 8, len.wrapping_sub(1))
+        } else {
+            (first, second, len)
+        };
+        let high_len = (bare_len & 31).saturating_sub(8);
+        let last = if high_len == 0 {
+            first
+        } else {
+            first >> 8 >> ((8 * high_len - 8) & 63) | second << (64u64.wrapping_sub(8 * high_len) & 63)
+        };
+        let high = self.digits(if high_len == 0 { u64::from(b'0') * ONES } else { first }, high_len);
+        let low = self.digits(last, bare_len.wrapping_sub(high_len));
+        let shift = if low.has_point { 10_000_000 } else { 100_000_000 };
+        let value = (high.value & 0xFFFF_FFFF) * shift + low.value;
+        let scale = if high.has_point { high.scale + 8 } else { low.scale };
+        let fits = (len <= 16) & (len > sign + u64::from(low.has_point)) & !(low.has_point & high.has_point);
+        signed(value, sign, scale).only_if(low.are_sound & high.are_sound & fits)
+    }
+
+    /// Reads the first `len` bytes of `word`, or all eight if it is 0.
+    #[inline(always)]
+    fn digits(self, word: u64, len: u64) -> Digits {
         let digits = (word ^ (u64::from(b'0') * ONES)) << (len.wrapping_neg() % 8 * 8);
         // The lowest bit of each byte that is no digit.
         let point = ((digits | digits.wrapping_add(0x76 * ONES)) >> 7) & ONES;
         let (before, through) = (point.wrapping_sub(1), (point << 8).wrapping_sub(1));
-        let is_point =
+        let are_sound =
             (point & before == 0) & ((digits ^ (u64::from(self.point ^ b'0') * ONES)) & (before ^ through) == 0);
         let digits = if point == 0 { digits } else { (digits & before) << 8 | digits & !through };
         let scale = (!through & ONES).wrapping_mul(ONES) >> 56;
         let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00FF_00FF_00FF_00FF;
         let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_FFFF_0000_FFFF;
-        let fits = (len <= 8) & (len > u64::from(point != 0));
-        Cell::short(((fours & 0xFFFF) * 10_000 + (fours >> 32)) as i64, scale as u8).only_if(is_point & fits)
+        Digits { value: (fours & 0xFFFF) * 10_000 + (fours >> 32), scale, has_point: point != 0, are_sound }
     }
 
     /// Text of only blanks is null.
     pub fn read(self, text: Cell, heap: &mut Heap) -> Cell {
-        if let Some(number) = self.read_sixteen(heap.text(text)) {
-            return number;
+        if let Some(number) = self.read_bare(heap.text(text)) {
+            return heap.put_unchecked(number);
         }
         match &*narrowed(heap.str(text).trim()) {
             "" => Cell::NULL,
@@ -55,8 +101,9 @@ impl NumberStyle {
     /// The nearest float to any spelling of a number. Text of only blanks is null.
     pub fn read_float(self, text: Cell, heap: &mut Heap) -> Cell {
         // A zero goes the long way, which keeps its sign.
-        let short = self.read_sixteen(heap.text(text)).and_then(float::from_short).filter(|&float| float != 0.0);
-        if let Some(float) = short {
+        let [first, second] = [0, 8].map(|at| window(&heap.bytes, text.range().start + at) as u64);
+        let short = Some(self.read_sixteen([first, second], text.range().len() as u64)).filter(|cell| cell.is_value());
+        if let Some(float) = short.and_then(float::from_short).filter(|&float| float != 0.0) {
             return heap.put_float(float);
         }
         let trimmed = narrowed(heap.str(text).trim());
@@ -82,20 +129,20 @@ impl NumberStyle {
         plain.collect::<String>().parse().ok()
     }
 
-    /// Up to sixteen digits, with perhaps a minus and a point.
+    /// Digits with perhaps a minus and a point, as many as a float is printed with.
     #[inline]
-    fn read_sixteen(self, text: &[u8]) -> Option<Cell> {
+    fn read_bare(self, text: &[u8]) -> Option<Decimal> {
         let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |text| (-1, text));
-        let (mut mantissa, mut point) = (0, None);
-        for (at, &byte) in (text.len() <= 16).then_some(text)?.iter().enumerate() {
+        let (mut mantissa, mut point) = (0u64, None);
+        for (at, &byte) in (text.len() <= 24).then_some(text)?.iter().enumerate() {
             match byte {
-                b'0'..=b'9' => mantissa = mantissa * 10 + i64::from(byte - b'0'),
+                b'0'..=b'9' if mantissa < 1 << 60 => mantissa = mantissa * 10 + u64::from(byte - b'0'),
                 _ if byte == self.point && point.is_none() => point = Some(at),
                 _ => return None,
             }
         }
         let scale = point.map_or(0, |at| text.len() - at - 1);
-        (text.len() > usize::from(point.is_some())).then(|| Cell::short(sign * mantissa, scale as u8))
+        (text.len() > usize::from(point.is_some())).then(|| Decimal::new(sign * i128::from(mantissa), scale as u8))
     }
 
     /// Any spelling. The result is not yet [`Decimal::checked`].
@@ -174,20 +221,39 @@ fn narrowed(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_wide(c) { char::from((c as u32 - 0xFEE0) as u8) } else { c }).collect()
 }
 
+/// Prints up to sixteen digits without a loop, and leaves longer numbers to [`Decimal::print`].
 #[inline(always)]
 pub fn print_short(number: Cell, out: &mut Vec<u8>) {
-    let (mantissa, scale) = (number.mantissa(), usize::from(number.scale()));
-    if scale == 0 {
-        return append(out, itoa::Buffer::new().format(mantissa).as_bytes());
+    const EIGHT: u64 = 100_000_000;
+    let (magnitude, scale) = (number.mantissa().unsigned_abs(), u32::from(number.scale()));
+    if magnitude >= EIGHT * EIGHT || scale >= 16 {
+        return Decimal::new(number.mantissa().into(), number.scale()).print(out);
     }
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(mantissa.unsigned_abs()).as_bytes();
-    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-    out.extend((mantissa < 0).then_some(b'-'));
-    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-    out.push(b'.');
-    out.resize(out.len() + scale - fraction.len(), b'0');
-    out.extend_from_slice(fraction);
+    let digits = match magnitude {
+        0..EIGHT => u128::from(eight_digits(magnitude)) << 64,
+        _ => u128::from(eight_digits(magnitude % EIGHT)) << 64 | u128::from(eight_digits(magnitude / EIGHT)),
+    };
+    let (text, zeros) = (digits | (u128::MAX / 255 * u128::from(b'0')), (digits.trailing_zeros() / 8).min(15 - scale));
+    let mut put = |bytes: u128, len: u32| {
+        let end = out.len() + len as usize;
+        out.extend_from_slice(&bytes.to_le_bytes());
+        out.truncate(end);
+    };
+    put(b'-'.into(), (number.mantissa() < 0).into());
+    put(text >> (8 * zeros), 16 - scale - zeros);
+    if scale > 0 {
+        put(text >> (8 * (16 - scale)) << 8 | u128::from(b'.'), scale + 1);
+    }
+}
+
+/// A byte for each digit, the first lowest. Each step halves the numbers in all lanes at once.
+#[inline(always)]
+fn eight_digits(number: u64) -> u64 {
+    let fours = (number / 10_000) | (number % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x0000_007F_0000_007F;
+    let pairs = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000F_000F_000F_000F;
+    tens | (pairs - 10 * tens) << 8
 }
 
 #[cfg(test)]
@@ -201,10 +267,11 @@ mod tests {
         let (mut heap, mut out) = (Heap::default(), Vec::new());
         let text = heap.put_text(text.as_bytes());
         heap.put_text(b"12345678");
-        let word = partwise_engine::key::first_16(&heap.bytes) as u64;
-        let quick = style.read_eight(word, text.range().len() as u64);
+        let (words, len) = ([0, 8].map(|at| window(&heap.bytes, at) as u64), text.range().len() as u64);
+        let is_bare = style.read_bare(heap.text(text)).is_some();
         let number = style.read(text, &mut heap);
-        assert!(quick == number || quick == Cell::NULL);
+        assert_eq!(style.read_eight(words[0], len), number.only_if(is_bare && len <= 8));
+        assert_eq!(style.read_sixteen(words, len), number.only_if(is_bare && len <= 16));
         heap.print(Kind::Number, number, &mut out);
         number.is_value().then(|| String::from_utf8(out).unwrap())
     }
@@ -228,6 +295,14 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(10_000) })]
+
+        #[test]
+        fn a_short_number_prints_as_a_decimal_does(bits: i64, shift in 8..64u32, scale in 0..18u8) {
+            let (mut quick, mut plain) = (Vec::new(), Vec::new());
+            print_short(Cell::short(bits >> shift, scale), &mut quick);
+            Decimal::new((bits >> shift).into(), scale).print(&mut plain);
+            prop_assert_eq!(quick, plain);
+        }
 
         #[test]
         fn the_quick_readers_agree_with_the_plain_one(text in "-?[0-9]{0,9}[.,/:é]?[0-9]{0,9}[.]?|[-.0-9]{0,4}", comma: bool) {
