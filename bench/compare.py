@@ -7,7 +7,6 @@ partwise is timed as a whole process, a peer for its query alone. No peer syncs 
 import argparse
 import hashlib
 import os
-import re
 import shlex
 import statistics
 import subprocess
@@ -15,9 +14,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 from tables import Table
@@ -31,6 +29,7 @@ class Run:
     seconds: float
     mib: int
     digest: str
+    busy_seconds: float
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.mib} MiB"
@@ -60,7 +59,7 @@ def measure(command: Callable[[Path], Command], skips_header: bool = False, keep
                     whole.update(block)
         if keeps and not keeps.exists():
             out.rename(keeps)
-        return Run(seconds, usage.ru_maxrss // 1024, whole.hexdigest())
+        return Run(seconds, usage.ru_maxrss // 1024, whole.hexdigest(), usage.ru_utime + usage.ru_stime)
 
 
 def peer_command(name: str, workload: str, *sources: Path) -> Callable[[Path], Command]:
@@ -74,19 +73,6 @@ def peer(name: str, workload: str, *sources: Path) -> Run:
 def gnu_sort(source: Path) -> Run:
     script = 'mkdir "$2" && LC_ALL=C exec sort -s -S 256M -t, -k3,3 "$1" -o "$2/sorted"'
     return measure(lambda out: ["sh", "-c", script, "sh", source, out])
-
-
-def seconds_alone(command: Command) -> float:
-    """How long a command runs with no second thread, from strace's record of when its threads start and end."""
-    tracing = ["strace", "--follow-forks", "--seccomp-bpf", "-ttt", "--trace=execve,clone,clone3,exit,exit_group"]
-    with tempfile.NamedTemporaryFile("r") as log:
-        subprocess.run([*tracing, "--output", log.name, *command], check=True)
-        calls = re.findall(r"^\d+ +([\d.]+) (\w+)\(", log.read(), re.MULTILINE)
-    threads, alone = 0, 0.0
-    for (start, call), (end, _) in pairwise(calls):
-        threads += -1 if call == "exit" else 1
-        alone += (float(end) - float(start)) * (threads == 1)
-    return alone
 
 
 def row(*cells: object) -> None:
@@ -113,8 +99,8 @@ class Bench:
         """Each contender's median time and highest peak."""
         results = []
         for runs in zip(*([contender() for contender in contenders] for _ in range(self.rounds)), strict=True):
-            seconds = statistics.median(run.seconds for run in runs)
-            results.append(Run(seconds, max(run.mib for run in runs), runs[-1].digest))
+            middle = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+            results.append(replace(middle, mib=max(run.mib for run in runs)))
         return results
 
     def command(self, job: Command, source: Path, syncs: bool = False) -> Callable[[Path], Command]:
@@ -194,15 +180,14 @@ class Bench:
             )
 
     def serial(self, names: list[str]) -> None:
-        heading("Workload", "In serial stages", "The job on one thread", "Share")
+        """All the time in which one of two threads does no work is taken as serial, whatever it waits for."""
+        heading("Workload", "Work", "Waiting", "Serial share", "Estimated gain from 32 cores")
         for name in names:
-            workload, alone = REFERENCES[name], []
-            for _ in range(self.rounds):
-                with tempfile.TemporaryDirectory() as folder:
-                    job: Command = [*workload.words(), workload.input(), "-o", Path(folder, "out")]
-                    alone.append(seconds_alone([self.binary, *job, "--quiet", "--no-sync"]))
-            serial, (single,) = statistics.median(alone), self.in_turn(partial(self.reference, name, "--threads", "1"))
-            row(f"`{name}`", f"{serial * 1000:.1f} ms", f"{single.seconds:.2f} s", f"{serial / single.seconds:.1%}")
+            (run,) = self.in_turn(partial(self.reference, name, "--threads", "2"))
+            waiting = max(2 * run.seconds - run.busy_seconds, 0)
+            share = waiting / run.busy_seconds
+            gain = 1 / (share + (1 - share) / 32)
+            row(f"`{name}`", f"{run.busy_seconds:.2f} s", f"{waiting * 1000:.0f} ms", f"{share:.1%}", f"{gain:.0f}x")
 
     def others(self) -> None:
         heading("This", "Takes", "Beside", "Which takes", "Ratio")
