@@ -32,6 +32,13 @@ def test_the_session_is_true(samples, monkeypatch):
     assert tried and not failed
 
 
+def test_the_readmes_job_writes_the_commands_bytes(samples):
+    unpack("README.md")
+    run(sys.executable, "charging.py", "samples/charges.csv", "python", check=True)
+    run("partwise", "run", "examples/jobs/charging.toml", "-o", "command", check=True)
+    assert parts("python") == parts("command")
+
+
 def test_mrjob_writes_the_same_lines(expected):
     options = ["--runner", "local", "--no-conf", "--output-dir", "out"]
     done = run(sys.executable, "with_mrjob.py", *options, "samples/charges.csv")
