@@ -213,15 +213,14 @@ class Bench:
         )
 
     def scale(self, names: list[str]) -> None:
-        heading("Workload", "Keys", "Input as above", "Ten times the rows", "Growth")
+        heading("Workload", "Input as above", "Ten times the rows and keys", "Growth")
         for name in names:
             run = partial(self.reference, name, "--memory", "256M")
-            for keys in (1, 10) if REFERENCES[name].job.startswith("group") else (1,):
-                # No other program's digest is at hand for this size, so a run that spills nothing stands in.
-                unspilled = self.reference(name, "--memory", "64G", scale=(10, keys))
-                small, large = self.in_turn(run, partial(run, scale=(10, keys)))
-                same_output(name, large.digest, unspilled.digest)
-                row(f"`{name}`", f"{keys}x", small, large, f"{large.seconds / small.seconds:.1f}x")
+            # No other program's digest is at hand for this size, so a run with other spills stands in.
+            other = self.reference(name, "--memory", "4G", scale=(10, 10))
+            small, large = self.in_turn(run, partial(run, scale=(10, 10)))
+            same_output(name, large.digest, other.digest)
+            row(f"`{name}`", small, large, f"{large.seconds / small.seconds:.1f}x")
 
 
 def main() -> None:
