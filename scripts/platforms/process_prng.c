@@ -1,0 +1,7 @@
+/* bcryptprimitives.dll for Wine 8, which lacks it. Rust's standard library needs this one function. */
+#include <windows.h>
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE bytes, SIZE_T count) {
+    return RtlGenRandom(bytes, (ULONG)count);
+}
