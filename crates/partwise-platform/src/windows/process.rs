@@ -6,25 +6,44 @@ use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::ptr::null_mut;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGBREAK, SIGINT};
 use windows_sys::Win32::Storage::FileSystem::{FILE_TYPE_DISK, GetFileType, GetFinalPathNameByHandleW};
+use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, SetConsoleCtrlHandler};
 use windows_sys::Win32::System::Pipes::PeekNamedPipe;
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
-use crate::INTERRUPTED;
+use crate::exit_interrupted;
 
 pub const RUNS_ON_CLUSTER_NODES: bool = false;
 
+static INTERRUPTS: Mutex<Vec<Arc<AtomicBool>>> = Mutex::new(Vec::new());
+
+/// signal-hook asks the C library for the old handler in a way that not every one knows, and then crashes at Ctrl-C.
+#[allow(unsafe_code)]
 pub fn take_signals(interrupt: &Arc<AtomicBool>) -> io::Result<()> {
-    for signal in [SIGINT, SIGBREAK] {
-        signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED, interrupt.clone())?;
-        signal_hook::flag::register(signal, interrupt.clone())?;
+    let mut interrupts = INTERRUPTS.lock().unwrap_or_else(PoisonError::into_inner);
+    // SAFETY: the handler is safe code, which Windows runs on an ordinary thread.
+    if interrupts.is_empty() && unsafe { SetConsoleCtrlHandler(Some(on_console_event), 1) } == 0 {
+        return Err(io::Error::last_os_error());
     }
+    interrupts.push(interrupt.clone());
     Ok(())
+}
+
+/// Returns 0 for an event that is to end the process, such as the closing of its window.
+extern "system" fn on_console_event(event: u32) -> i32 {
+    if !matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT) {
+        return 0;
+    }
+    for interrupt in INTERRUPTS.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+        if interrupt.swap(true, SeqCst) {
+            exit_interrupted();
+        }
+    }
+    1
 }
 
 /// A console tells its programs one by one, and each hears of it on a new thread.
