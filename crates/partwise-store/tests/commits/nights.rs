@@ -74,17 +74,16 @@ pub fn fail_requests(home: &Location, step: usize) {
     for (file, rows) in days.iter().zip(DAYS) {
         fs::write(file, rows).unwrap();
     }
-    let mut faults = 0;
-    for number in 0..NIGHTS.len() {
-        faults += thread::scope(|scope| {
-            let trials =
-                [(false, false), (true, false), (false, true), (true, true)].map(|(takes_effect, is_lasting)| {
-                    let fault = Fault { at: 0, takes_effect, is_lasting };
-                    scope.spawn(move || fail_each_request(home, days, number, step, fault))
-                });
-            trials.into_iter().map(|trial| trial.join().unwrap()).sum::<usize>()
-        });
-    }
+    let faults: usize = thread::scope(|scope| {
+        let mut trials = Vec::new();
+        for number in 0..NIGHTS.len() {
+            for (takes_effect, is_lasting) in [(false, false), (true, false), (false, true), (true, true)] {
+                let fault = Fault { at: 0, takes_effect, is_lasting };
+                trials.push(scope.spawn(move || fail_each_request(home, days, number, step, fault)));
+            }
+        }
+        trials.into_iter().map(|trial| trial.join().unwrap()).sum()
+    });
     home.remove().unwrap();
     assert!(faults * step > 300);
     println!("{home}: {faults} faults in incremental runs");
