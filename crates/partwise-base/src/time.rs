@@ -88,7 +88,7 @@ impl Written {
     }
 
     fn parse_any(text: &[u8]) -> Result<Self, TimeProblem> {
-        let mut rest = Rest(text.trim_ascii());
+        let mut rest = TimeRest(text.trim_ascii());
         let (mut time, [hour, minute, second]) =
             rest.time().filter(|_| rest.0.is_empty()).ok_or(TimeProblem::NotYearFirst)?;
         time.clock = hour * 3600 + minute * 60 + second;
@@ -99,9 +99,9 @@ impl Written {
 }
 
 /// What is left of the text being read.
-struct Rest<'a>(&'a [u8]);
+struct TimeRest<'a>(&'a [u8]);
 
-impl Rest<'_> {
+impl TimeRest<'_> {
     fn eat(&mut self, word: &str) -> bool {
         let found = self.0.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()));
         self.0 = &self.0[if found { word.len() } else { 0 }..];

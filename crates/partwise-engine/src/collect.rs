@@ -6,7 +6,7 @@ use partwise_base::counters::Counters;
 use crate::cache::{self, prefetch};
 use crate::direct::Direct;
 use crate::key::Keys;
-use crate::sort::{self, Sorted};
+use crate::sort::{self, SortedId};
 use crate::tally::SkewTally;
 use crate::{Pair, Parts, Shuffle, Table};
 
@@ -156,7 +156,7 @@ impl<'a> Collector<'a> {
             pair(start).map_or(&[], |pair| pair.key)
         });
         let (mut run, mut group, mut rank) = (self.shuffle.run(), None, 0);
-        for Sorted { id: start, later, .. } in sorted {
+        for SortedId { id: start, later, .. } in sorted {
             [later, later + 48, later + 96].into_iter().for_each(|at| prefetch(&self.pairs, at));
             let Some((pair, len)) = Pair::read(&self.pairs[start..]) else { continue };
             if let Some(top) = self.shuffle.top {

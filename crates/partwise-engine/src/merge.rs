@@ -21,7 +21,7 @@ pub struct KeyRange {
 pub struct Merge<'a> {
     cursors: Vec<Cursor<'a>>,
     /// From 1 on, the head of the loser of each match.
-    tree: Vec<Head>,
+    tree: Vec<KeyHead>,
     /// The index of the cursor that has the least pair.
     winner: usize,
     /// How many bytes all the range's keys share.
@@ -34,7 +34,7 @@ pub struct Merge<'a> {
 
 /// From the high end: fourteen bytes of a cursor's key, from where the range's keys start to differ; how many bytes are
 /// left from there, up to 15 (4 bits); and the cursor's index (12 bits).
-type Head = u128;
+type KeyHead = u128;
 
 const INDEX_BITS: u32 = 12;
 const INDEX: u128 = (1 << INDEX_BITS) - 1;
@@ -50,7 +50,7 @@ struct Cursor<'a> {
     current: Option<PairPlace>,
     /// The next pair in this page is read ahead, so that the choice of the next winner need not wait for it.
     next: Option<PairPlace>,
-    next_head: Head,
+    next_head: KeyHead,
 }
 
 /// Where a pair lies in its page.
@@ -131,7 +131,7 @@ impl<'a> Merge<'a> {
     }
 
     /// Plays the matches below `node`, and returns their winner.
-    fn play(&mut self, node: usize) -> Head {
+    fn play(&mut self, node: usize) -> KeyHead {
         if let Some(index) = node.checked_sub(self.tree.len()) {
             return head(self.cursors[index].pair(), self.shared) | index as u128;
         }
@@ -142,7 +142,7 @@ impl<'a> Merge<'a> {
     }
 
     #[inline(never)]
-    fn is_before(&self, a: Head, b: Head) -> bool {
+    fn is_before(&self, a: KeyHead, b: KeyHead) -> bool {
         let (a, b) = ((a & INDEX) as usize, (b & INDEX) as usize);
         match [self.cursors[a].pair(), self.cursors[b].pair()] {
             [Some(first), Some(second)] => (first.key, a) < (second.key, b),
@@ -153,7 +153,7 @@ impl<'a> Merge<'a> {
 
 /// Without the index.
 #[inline(always)]
-fn head(pair: Option<Pair>, shared: usize) -> Head {
+fn head(pair: Option<Pair>, shared: usize) -> KeyHead {
     let Some(Pair { key, .. }) = pair else { return !INDEX };
     let rest = &key[shared..];
     first_16(rest).swap_bytes() & !(LONG | INDEX) | (rest.len().min(15) as u128) << INDEX_BITS

@@ -36,7 +36,7 @@ impl Tie {
 
 /// An id in its turn, with two that follow it, whose data the caller can prefetch in two steps.
 #[derive(Clone, Copy)]
-pub struct Sorted {
+pub struct SortedId {
     pub id: usize,
     pub sooner: usize,
     pub later: usize,
@@ -47,7 +47,7 @@ pub fn order<'a, 'k>(
     scratch: &'a mut Vec<u64>,
     ids: impl ExactSizeIterator<Item = u32>,
     key: impl Fn(usize) -> &'k [u8],
-) -> impl Iterator<Item = Sorted> + 'a {
+) -> impl Iterator<Item = SortedId> + 'a {
     let count = ids.len();
     scratch.clear();
     cache::reserve(scratch, 2 * count);
@@ -76,7 +76,7 @@ pub fn order<'a, 'k>(
     }
     let entries = &*entries;
     let at = move |place: usize| id(entries[place.min(count - 1)]);
-    (0..count).map(move |place| Sorted { id: at(place), sooner: at(place + AHEAD / 2), later: at(place + AHEAD) })
+    (0..count).map(move |place| SortedId { id: at(place), sooner: at(place + AHEAD / 2), later: at(place + AHEAD) })
 }
 
 /// Sorts the `tied` entries by their next bytes, and adds the ties that remain.

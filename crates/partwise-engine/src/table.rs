@@ -14,7 +14,7 @@ use foldhash::fast::RandomState;
 use crate::BATCH;
 use crate::cache::{self, AHEAD, prefetch};
 use crate::key::{Keys, LOW_BYTES, first_16};
-use crate::sort::{self, Sorted};
+use crate::sort::{self, SortedId};
 
 pub struct Table {
     /// 0, or a key's number plus 1, with bits of its hash in the high bits that numbers do not reach. There is a
@@ -270,7 +270,7 @@ impl Table {
     }
 
     /// The numbers in key order, each with those that follow soon. No key can be added until [`Self::clear`].
-    pub fn sorted<'a>(&'a mut self, scratch: &'a mut Vec<u64>) -> impl Iterator<Item = (Sorted, &'a [u8])> {
+    pub fn sorted<'a>(&'a mut self, scratch: &'a mut Vec<u64>) -> impl Iterator<Item = (SortedId, &'a [u8])> {
         self.slots = Vec::new();
         let table = &*self;
         sort::order(scratch, 0..table.len() as u32, |number| table.key(number)).map(move |sorted| {

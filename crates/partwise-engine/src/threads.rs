@@ -20,13 +20,13 @@ pub struct Threads;
 pub struct LocalShuffle {
     shuffle: Shuffle,
     /// Where a stage that is not the last writes.
-    records: RecordSpool,
+    records: StageSpool,
     record_files: PartFiles,
 }
 
 impl LocalShuffle {
     pub(crate) fn around(shuffle: Shuffle, settings: &Settings) -> Self {
-        let records = RecordSpool::new(settings);
+        let records = StageSpool::new(settings);
         let sink = Sink::Stream(Mutex::new(Box::new(records.clone())));
         Self {
             shuffle,
@@ -101,7 +101,7 @@ fn can_copy_directly(run: &StageRun, supply: &Supply, files: &PartFiles) -> Resu
 
 /// Keeps a stage's records in memory while they are few, and then in a temporary file.
 #[derive(Clone)]
-struct RecordSpool {
+struct StageSpool {
     state: Arc<Mutex<SpooledRecords>>,
     limit: usize,
     folder: PathBuf,
@@ -114,7 +114,7 @@ struct SpooledRecords {
     len: u64,
 }
 
-impl RecordSpool {
+impl StageSpool {
     fn new(settings: &Settings) -> Self {
         Self { state: Arc::default(), limit: settings.budget().kept_records, folder: settings.temp_dir.clone() }
     }
@@ -142,7 +142,7 @@ impl RecordSpool {
     }
 }
 
-impl Write for RecordSpool {
+impl Write for StageSpool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.append(bytes).map_err(|cause| io::Error::other(spill::cannot("write", &self.folder, cause)))?;
         Ok(bytes.len())

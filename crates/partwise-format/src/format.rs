@@ -109,7 +109,7 @@ pub struct Format(&'static dyn FileFormat);
 impl Format {
     pub const CSV: Self = Self(&crate::delimited::Csv);
     /// What one stage of a job leaves for another.
-    pub const RECORDS: Self = Self(&crate::records::Records);
+    pub const RECORDS: Self = Self(&crate::records::RecordFormat);
 
     /// The format that a file's name promises, looking past a compression suffix.
     pub fn of(path: &Path) -> Option<Self> {

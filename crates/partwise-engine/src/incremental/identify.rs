@@ -28,10 +28,10 @@ pub struct InputFile {
     /// Whether its stamp says so, and it has not been opened.
     pub is_unchanged: bool,
     /// Each counted content that it starts with, the shortest first.
-    pub starts: Vec<Start>,
+    pub starts: Vec<FileStart>,
 }
 
-pub struct Start {
+pub struct FileStart {
     pub content: Content,
     /// Having been given that content.
     pub hasher: Box<Hasher>,
@@ -193,7 +193,7 @@ impl Examiner<'_> {
         source: &Source,
         lengths: &HashMap<Digest, BTreeSet<u64>>,
         is_counted: &(dyn Fn(&Content) -> bool + Sync),
-    ) -> Result<Vec<Start>> {
+    ) -> Result<Vec<FileStart>> {
         if lengths.is_empty() || source.size() == Some(0) {
             return Ok(Vec::new());
         }
@@ -212,7 +212,7 @@ impl Examiner<'_> {
                 len = end;
                 let content = (len, Digest::so_far(&hasher));
                 if is_counted(&content) {
-                    starts.push(Start { content, hasher: hasher.clone().into(), has_more: false });
+                    starts.push(FileStart { content, hasher: hasher.clone().into(), has_more: false });
                 }
             }
             hasher.update(chunk);

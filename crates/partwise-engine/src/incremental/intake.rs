@@ -13,8 +13,8 @@ use partwise_store::compress::Codec;
 use serde::Serialize;
 
 use super::digest::Digest;
-use super::identify::{self, Examiner, HEAD_BYTES, InputFile, Start};
-use super::ledger::{CountedFile, Ledger, Reading, cannot_continue};
+use super::identify::{self, Examiner, FileStart, HEAD_BYTES, InputFile};
+use super::ledger::{CountedFile, Ledger, LedgerReading, cannot_continue};
 use super::stamps;
 use crate::each_in_parallel;
 
@@ -202,7 +202,7 @@ impl Intake {
         ledger.next_number += 1;
         // Where earlier readings were forgotten, later ones are of no use.
         if counted.end() > 0 && (range.start == 0 || !counted.readings.is_empty() || self.is_recount) {
-            counted.readings.push(Reading(number, range.start, range.end, range.first_line));
+            counted.readings.push(LedgerReading(number, range.start, range.end, range.first_line));
         }
         if counted.open_bytes > 0 {
             self.open_rows.push((file.source.name.clone(), counted.lines + 1));
@@ -230,7 +230,7 @@ fn is_quiet(file: &InputFile) -> bool {
 }
 
 /// Where the content that was counted of it ends.
-fn counted_start<'a>(file: &'a InputFile, old: &[CountedFile]) -> Option<&'a Start> {
+fn counted_start<'a>(file: &'a InputFile, old: &[CountedFile]) -> Option<&'a FileStart> {
     let counted = &old[file.counted?];
     file.starts.iter().find(|start| start.content == (counted.end(), counted.digest))
 }

@@ -65,7 +65,7 @@ pub struct CountedFile {
     #[serde(skip_serializing_if = "is_default")]
     pub open_bytes: u64,
     /// What each run read of it. They are forgotten when there are too many.
-    pub readings: Vec<Reading>,
+    pub readings: Vec<LedgerReading>,
     #[serde(skip_serializing_if = "is_default")]
     pub leaves_row: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -79,7 +79,7 @@ pub struct CountedFile {
 
 /// The source's number, and the start, end and first line of the range.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Reading(pub usize, pub u64, pub u64, pub u64);
+pub struct LedgerReading(pub usize, pub u64, pub u64, pub u64);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct KeptPart {
@@ -169,7 +169,7 @@ impl CountedFile {
     }
 }
 
-impl Reading {
+impl LedgerReading {
     pub fn range(self) -> TextRange {
         TextRange { start: self.1, end: self.2, first_line: self.3, footer_lines: 0 }
     }

@@ -71,7 +71,7 @@ struct Night<'a> {
 }
 
 /// The output as a run found it.
-struct Found {
+struct FoundState {
     /// The checksum of its ledger.
     checksum: Option<String>,
     is_marked: bool,
@@ -159,14 +159,14 @@ impl Night<'_> {
     }
 
     /// Reads the ledger, and refuses an output that this job must not continue or replace.
-    fn open(&self, files: &[identify::InputFile]) -> Result<(Found, Ledger)> {
+    fn open(&self, files: &[identify::InputFile]) -> Result<(FoundState, Ledger)> {
         let Self { job, recipe, location, settings } = *self;
         let mut options = recipe.options.clone();
         if let Some(keeper) = job.stages.iter().find_map(|stage| stage.keeper()) {
             options.insert("the state of a group".into(), keeper.describe());
         }
         let (target, inputs) = (self.target()?, self.inputs(files.iter().map(|file| &file.source))?);
-        let nothing = Found { checksum: None, is_marked: false, paths: Vec::new() };
+        let nothing = FoundState { checksum: None, is_marked: false, paths: Vec::new() };
         target.check_inputs(&inputs)?;
         if settings.replace == Replace::Overwrite {
             target.check_standing()?;
@@ -179,7 +179,7 @@ impl Night<'_> {
         recipe::check_options(location, &ledger.options, &options)?;
         parts::check_kept(ledger.files_mut().collect(), location, settings.threads, &settings.watch)?;
         let paths = ledger.files().map(|file| file.path.clone()).collect();
-        Ok((Found { checksum: Some(checksum), is_marked, paths }, ledger))
+        Ok((FoundState { checksum: Some(checksum), is_marked, paths }, ledger))
     }
 
     /// The files that no output may replace.
@@ -309,7 +309,7 @@ impl Night<'_> {
     fn commit(
         &self,
         output: Output,
-        found: &Found,
+        found: &FoundState,
         mut ledger: Ledger,
         mut files: Vec<(Location, String)>,
         (job, counters): (JobEntry, Counters),

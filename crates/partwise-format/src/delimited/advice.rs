@@ -4,7 +4,7 @@ use partwise_base::{Error, Remedy};
 
 use super::dialect::{Delimiter, Dialect, trim};
 use super::guess::{guess, looks_like_comment};
-use super::header::Head;
+use super::header::FileHead;
 use super::lines::lines;
 use super::split::{Fields, sample_rows};
 use super::total::{LAST_ROWS, find_total};
@@ -114,7 +114,7 @@ pub fn for_syntax(row: &[u8], dialect: &Dialect, width: Option<usize>) -> Option
 }
 
 /// For a header that seems to lack `name`. `nearest` are the names of the line that came closest.
-pub fn for_missing_name(head: &Head, name: &str, nearest: &[String]) -> Option<Remedy> {
+pub fn for_missing_name(head: &FileHead, name: &str, nearest: &[String]) -> Option<Remedy> {
     let dialect = head.dialect(Delimiter::None);
     let dialect = Dialect { delimiter: guess(head.text, &dialect, None).delimiter, ..dialect };
     let has_all_names = |dialect: &Dialect| {

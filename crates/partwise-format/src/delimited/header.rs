@@ -20,7 +20,7 @@ pub const FIELDS_DIRECTIVE: &[u8] = b"#Fields:";
 
 /// The start of a source, past any lines that are skipped, and cut after a whole line.
 #[derive(Clone, Copy)]
-pub struct Head<'a> {
+pub struct FileHead<'a> {
     pub name: &'a str,
     pub text: &'a [u8],
     /// The lines before `text`.
@@ -65,7 +65,7 @@ pub fn announced_delimiter(text: &[u8]) -> Option<Delimiter> {
     is_announced.then_some(Delimiter::Byte(delimiter))
 }
 
-impl Head<'_> {
+impl FileHead<'_> {
     /// `None` if it takes more of the source to tell.
     pub fn layout(&self) -> Result<Option<Layout>> {
         let mut layout = Layout { format: self.format, encoding: self.encoding, ..Layout::default() };

@@ -28,7 +28,7 @@ pub use dialect::{Delimiter, Dialect, Marker, trim, trimmed};
 pub use filter::Screen;
 pub use footer::{Ending, Footer};
 pub use guess::guess;
-pub use header::{Head, Preamble, announced_delimiter};
+pub use header::{FileHead, Preamble, announced_delimiter};
 pub use lines::{count_lines, line_len, whole_lines};
 pub use pattern::Pattern;
 pub use rows::{make_rows, too_long, undecodable};

@@ -11,7 +11,7 @@ use super::{advice, filter, scan, warnings};
 use crate::input::{Block, ReadOptions, Row};
 
 /// An error without its place, and the lines in the block before that place.
-pub struct Fault {
+pub struct TextFault {
     pub lines: u32,
     pub error: Error,
 }
@@ -23,7 +23,7 @@ pub fn make_rows(
     (lines, is_ascii): (u64, bool),
     name: &str,
     options: &ReadOptions,
-) -> (Option<Fault>, Vec<(Row, Warning)>) {
+) -> (Option<TextFault>, Vec<(Row, Warning)>) {
     let layout = block.layout.clone();
     let unchecked = if is_ascii { &[] } else { &block.bytes[text.clone()] };
     let undecoded = simdutf8::compat::from_utf8(unchecked).err().map(|bad| text.start + bad.valid_up_to());
@@ -35,23 +35,23 @@ pub fn make_rows(
     if let Some(at) = undecoded {
         let lines = count_lines(&block.bytes[text.start..at]) as u32;
         let row = block.rows.iter().find(|row| row.span().contains(&at));
-        faults.push((row.map_or(lines, |row| row.line), Fault { lines, error: undecodable(layout.encoding) }));
+        faults.push((row.map_or(lines, |row| row.line), TextFault { lines, error: undecodable(layout.encoding) }));
     }
     if let Some(lines) = unclosed {
         let rest = &block.bytes[block.rows.last().map_or(text.start, |row| row.span().end)..text.end];
-        faults.push((lines, Fault { lines, error: unclosed_quote(rest, layout.dialect.multiline, options) }));
+        faults.push((lines, TextFault { lines, error: unclosed_quote(rest, layout.dialect.multiline, options) }));
     }
     if text.len() > options.max_row_bytes {
         let rows = block.rows.iter().chain(block.bad.iter().map(|bad| &bad.row));
         let lines = rows.filter(|row| block.text(**row).len() > options.max_row_bytes).map(|row| row.line).min();
-        faults.extend(lines.map(|lines| (lines, Fault { lines, error: too_long(options, false) })));
+        faults.extend(lines.map(|lines| (lines, TextFault { lines, error: too_long(options, false) })));
     }
     if let Some(marker) = layout.dialect.comment.or(options.comment)
         && let Some(row) = filter::drop_comments(block, marker)
     {
         let error = Error::failed("the columns change here").showing_row(block.text(row));
         let error = error.advising(Remedy::other("cut the file in two at this line"));
-        faults.push((row.line, Fault { lines: row.line, error }));
+        faults.push((row.line, TextFault { lines: row.line, error }));
     }
     let fault = faults.into_iter().min_by_key(|(lines, _)| *lines).map(|(lines, fault)| {
         block.rows.retain(|row| row.line < lines);

@@ -11,7 +11,7 @@ use partwise_base::{Remedy, Warning, quoted};
 use super::advice;
 use super::dialect::{Delimiter, Dialect, trim};
 use super::filter::Sightings;
-use super::header::Head;
+use super::header::FileHead;
 use super::lines::{lines, without_line_end};
 use super::split::{Fields, sample_rows};
 use super::total::find_total;
@@ -25,11 +25,11 @@ fn is_delimited(layout: &Layout, options: &ReadOptions) -> bool {
     !options.plain_lines && !layout.names_columns() && !layout.is_empty()
 }
 
-pub fn about_start(head: &Head, layout: &Layout) -> Vec<Warning> {
+pub fn about_start(head: &FileHead, layout: &Layout) -> Vec<Warning> {
     if !is_delimited(layout, head.options) {
         return Vec::new();
     }
-    let start = Start { head, layout };
+    let start = LineStart { head, layout };
     let found = [
         start.title_as_row(),
         start.row_as_title(),
@@ -101,12 +101,12 @@ fn swallowing_row(block: &Block) -> Option<Row> {
     })
 }
 
-struct Start<'a> {
-    head: &'a Head<'a>,
+struct LineStart<'a> {
+    head: &'a FileHead<'a>,
     layout: &'a Layout,
 }
 
-impl Start<'_> {
+impl LineStart<'_> {
     fn rows(&self) -> impl Iterator<Item = (&[u8], Fields)> {
         sample_rows(&self.head.text[self.layout.preamble.bytes..], &self.layout.dialect).take(FIRST_ROWS)
     }
@@ -119,7 +119,7 @@ impl Start<'_> {
 
     /// With no names to look for, the job takes the first line for its header or its first row.
     fn title_as_row(&self) -> Option<Warning> {
-        let (Head { text, skipped_lines, delimiter, options, .. }, layout) = (*self.head, self.layout);
+        let (FileHead { text, skipped_lines, delimiter, options, .. }, layout) = (*self.head, self.layout);
         let (first, fields) = sample_rows(text, &layout.dialect).next()?;
         let is_comment = first.starts_with(b"#") && !layout.header.is_empty();
         if options.has_named_columns() || fields.values().count() > 1 && !is_comment {
@@ -174,7 +174,7 @@ impl Start<'_> {
 
     /// A file of one column has no delimiter to show, so any punctuation in its first value passes for one.
     fn other_delimiter(&self) -> Option<Warning> {
-        let (Head { name, delimiter, options, .. }, found) = (*self.head, self.layout.delimiter());
+        let (FileHead { name, delimiter, options, .. }, found) = (*self.head, self.layout.delimiter());
         let is_tsv = Format::of(Path::new(name)).and_then(Format::delimiter) == Some(b'\t');
         let (sign, meant) = match found {
             _ if delimiter.is_some() || options.format.is_some() || options.has_named_columns() => return None,

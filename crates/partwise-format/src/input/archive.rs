@@ -75,7 +75,7 @@ impl Member {
             start.checked_add(self.packed_len).filter(|&end| end <= range.end && header.starts_with(b"PK\x03\x04"));
         let packed = Sequential::new(file, start..end.ok_or_else(damaged)?).buffered();
         let unpacked: Stream = if self.is_deflated { Box::new(DeflateDecoder::new(packed)) } else { Box::new(packed) };
-        Ok(Box::new(Checked { unpacked: CrcReader::new(unpacked), left: self.len, crc: self.crc }))
+        Ok(Box::new(CheckedMember { unpacked: CrcReader::new(unpacked), left: self.len, crc: self.crc }))
     }
 }
 
@@ -84,13 +84,13 @@ fn damaged() -> io::Error {
 }
 
 /// Holds a member to the length and the checksum in its archive's index.
-struct Checked {
+struct CheckedMember {
     unpacked: CrcReader<Stream>,
     left: u64,
     crc: u32,
 }
 
-impl Read for Checked {
+impl Read for CheckedMember {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.unpacked.read(buffer)?;
         self.left = self.left.checked_sub(len as u64).ok_or_else(damaged)?;

@@ -14,19 +14,19 @@ use partwise_store::{ReadAt, Sequential};
 use super::bytes::{Stream, fill};
 use super::{Contents, Layout, Origin, ReadOptions, Section, Source, TextRange};
 use crate::Format;
-use crate::delimited::{self, Delimiter, Ending, Footer, Head, line_len, whole_lines};
+use crate::delimited::{self, Delimiter, Ending, FileHead, Footer, line_len, whole_lines};
 use crate::format::Cutting;
 
 pub struct Opened {
     pub layout: Arc<Layout>,
     /// Text has one, and a format with sections has one for each.
-    pub feeds: Vec<Feed>,
+    pub feeds: Vec<Access>,
     pub first_line: u64,
     /// For a split, the bytes before it, whose lines `first_line` leaves out.
     pub before: Option<Sequential>,
 }
 
-pub enum Feed {
+pub enum Access {
     /// Plain UTF-8 in a file, which many threads can read at once.
     Ranges(Sequential),
     Stream(Stream),
@@ -77,7 +77,7 @@ impl Source {
             Contents::Text => (Start::of_text(self, options, watch)?, None),
             Contents::Converted { text, schema } => (Start::new(self, text, None)?, schema),
             Contents::Sections { layout, sections } => {
-                let feeds = sections.into_iter().map(Feed::Section).collect();
+                let feeds = sections.into_iter().map(Access::Section).collect();
                 return Ok(Opened { layout: layout.into(), feeds, first_line: 1, before: None });
             }
         };
@@ -137,13 +137,13 @@ impl Source {
                 }
                 let own = self.own_rows(&file, rows, &layout, options).map_err(|cause| self.cannot_read(cause))?;
                 let before = (!is_first_split).then(|| Sequential::new(file.clone(), 0..own.start));
-                (Feed::Ranges(Sequential::new(file, own)), before)
+                (Access::Ranges(Sequential::new(file, own)), before)
             }
             // A stream cannot be shared out, so its first split has it all.
-            Rest::Stream(_) if !is_first_split => (Feed::Stream(Box::new(io::empty())), None),
+            Rest::Stream(_) if !is_first_split => (Access::Stream(Box::new(io::empty())), None),
             Rest::Stream(stream) => {
                 let rows = self.skip(stream, first_row - rows_start)?.take(only.end.saturating_sub(first_row));
-                (Feed::Stream(Box::new(footer.take_off(rows, ended))), None)
+                (Access::Stream(Box::new(footer.take_off(rows, ended))), None)
             }
         };
         Ok(Opened { layout, feeds: vec![feed], first_line, before })
@@ -285,10 +285,10 @@ impl<'a> Start<'a> {
         Ok(())
     }
 
-    fn head<'b>(&'b self, len: usize, options: &'b ReadOptions, delimiter: Option<Delimiter>) -> Head<'b> {
+    fn head<'b>(&'b self, len: usize, options: &'b ReadOptions, delimiter: Option<Delimiter>) -> FileHead<'b> {
         let (name, text, format) = (&self.source.name, &self.bytes[..len], self.source.format(options));
         let is_all = self.is_all || self.bytes.len() > options.max_row_bytes;
-        Head {
+        FileHead {
             name,
             text,
             skipped_lines: self.passed_lines,

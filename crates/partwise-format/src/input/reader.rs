@@ -14,7 +14,7 @@ use partwise_base::{Error, Result, Watch, lock};
 use partwise_store::Sequential;
 
 use super::bytes::fill;
-use super::open::{Feed, Opened};
+use super::open::{Access, Opened};
 use super::relay::{Dropped, Relay, make_room};
 use super::{BadRow, Block, Layout, ReadOptions, Source};
 use crate::delimited::{self, count_lines};
@@ -68,7 +68,7 @@ struct Queue {
 }
 
 struct Active {
-    feed: Feed,
+    feed: Access,
     chunks: u64,
     relay: Arc<Relay>,
     /// Once begun it is read to its end, since a fault in a later section must not hide one in this.
@@ -240,7 +240,7 @@ impl Reader {
         queue.begun.remove(&(source, 0));
         let feeds = if source < queue.limit { feeds } else { Vec::new() };
         for (index, feed) in feeds.into_iter().enumerate() {
-            if let Feed::Section(section) = &feed {
+            if let Access::Section(section) = &feed {
                 let fitting = self.pace.memory / 4 / section.memory().max(1);
                 queue.side_by_side = queue.side_by_side.min(fitting.max(1));
             }
@@ -288,7 +288,7 @@ impl Reader {
         let source = &self.sources[block.source];
         let start;
         let is_last = match &mut active.feed {
-            Feed::Ranges(Sequential { file, range }) => {
+            Access::Ranges(Sequential { file, range }) => {
                 let is_local = source.location().is_some_and(|location| location.is_local());
                 let wanted = if is_local { self.pace.chunk_bytes } else { self.pace.remote_chunk_bytes };
                 let (file, offset, len) = (file.clone(), range.start, (range.end - range.start).min(wanted as u64));
@@ -303,7 +303,7 @@ impl Reader {
                 self.watch.advance(len);
                 if len == 0 { Ok(()) } else { file.read_at(offset, &mut block.bytes[start..]) }.map(|()| is_last)
             }
-            Feed::Stream(stream) => {
+            Access::Stream(stream) => {
                 drop(queue);
                 start = make_room(&mut block.bytes, 0, self.pace.chunk_bytes);
                 let read = fill(stream, &mut block.bytes[start..]).inspect(|read| block.bytes.truncate(start + read));
@@ -311,7 +311,7 @@ impl Reader {
                 self.put_back(key, matches!(is_last, Ok(false)).then_some(active));
                 is_last
             }
-            Feed::Section(section) => {
+            Access::Section(section) => {
                 drop(queue);
                 (block.layout, block.base) = (relay.layout.clone(), relay.base);
                 block.bytes.clear();

@@ -17,7 +17,7 @@ pub fn as_lines(mut stream: Stream, encoding: Option<&'static Encoding>) -> io::
     if encoding != UTF_8 {
         stream = Box::new(Decoder::new(stream, encoding, false));
     }
-    let (mut input, mut state) = (BufReader::with_capacity(PIECE_BYTES, stream), Lines::default());
+    let (mut input, mut state) = (BufReader::with_capacity(PIECE_BYTES, stream), ArrayLines::default());
     Ok(Box::new(Pieces::new(Vec::new(), move |out| {
         while out.is_empty() {
             let bytes = input.fill_buf().map_err(|cause| Error::io("read", "its JSON", cause))?;
@@ -34,7 +34,7 @@ pub fn as_lines(mut stream: Stream, encoding: Option<&'static Encoding>) -> io::
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Place {
+enum ArrayPlace {
     /// Outside any array or object.
     #[default]
     Between,
@@ -46,8 +46,8 @@ enum Place {
 }
 
 #[derive(Default)]
-struct Lines {
-    place: Place,
+struct ArrayLines {
+    place: ArrayPlace,
     is_in_array: bool,
     /// Of brackets within the row.
     depth: usize,
@@ -59,16 +59,16 @@ struct Lines {
     last: u8,
 }
 
-impl Lines {
+impl ArrayLines {
     #[inline(always)]
     fn take(&mut self, byte: u8, out: &mut Vec<u8>) -> Result {
         match (self.place, byte) {
-            (Place::InString | Place::AfterBackslash, b'\n' | b'\r') => {
+            (ArrayPlace::InString | ArrayPlace::AfterBackslash, b'\n' | b'\r') => {
                 return Err(self.damaged("a string runs past the end of its line"));
             }
-            (Place::InString, b'"') => self.place = Place::InRow,
-            (Place::InString, b'\\') => self.place = Place::AfterBackslash,
-            (Place::InString | Place::AfterBackslash, _) => self.place = Place::InString,
+            (ArrayPlace::InString, b'"') => self.place = ArrayPlace::InRow,
+            (ArrayPlace::InString, b'\\') => self.place = ArrayPlace::AfterBackslash,
+            (ArrayPlace::InString | ArrayPlace::AfterBackslash, _) => self.place = ArrayPlace::InString,
             (_, b' ' | b'\t' | b'\r' | b'\n') => {
                 self.lines_read += u64::from(byte == b'\n');
                 self.owes_blank = true;
@@ -82,18 +82,21 @@ impl Lines {
 
     fn take_outside_strings(&mut self, byte: u8, out: &mut Vec<u8>) -> Result {
         match (self.place, byte) {
-            (Place::InRow, b',') if self.depth == 0 => self.end_row(Place::AfterComma, out),
-            (Place::InRow, b']') if self.depth == 0 => self.end_row(Place::Between, out),
-            (Place::InRow, _) => self.copy(byte, out),
-            (Place::Between, b'[') => self.place = Place::BeforeFirstRow,
-            (Place::BeforeFirstRow, b']') => self.place = Place::Between,
-            (Place::Between, _) if byte != b'{' => return Err(self.damaged("an object or an array should start here")),
+            (ArrayPlace::InRow, b',') if self.depth == 0 => self.end_row(ArrayPlace::AfterComma, out),
+            (ArrayPlace::InRow, b']') if self.depth == 0 => self.end_row(ArrayPlace::Between, out),
+            (ArrayPlace::InRow, _) => self.copy(byte, out),
+            (ArrayPlace::Between, b'[') => self.place = ArrayPlace::BeforeFirstRow,
+            (ArrayPlace::BeforeFirstRow, b']') => self.place = ArrayPlace::Between,
+            (ArrayPlace::Between, _) if byte != b'{' => {
+                return Err(self.damaged("an object or an array should start here"));
+            }
             (_, b',' | b']') => return Err(self.damaged("a comma has no value on one side")),
             _ => {
                 let behind = self.lines_read.saturating_sub(self.lines_written);
                 out.extend(std::iter::repeat_n(b'\n', behind as usize));
                 self.lines_written += behind;
-                (self.is_in_array, self.place, self.owes_blank) = (self.place != Place::Between, Place::InRow, false);
+                (self.is_in_array, self.place, self.owes_blank) =
+                    (self.place != ArrayPlace::Between, ArrayPlace::InRow, false);
                 self.copy(byte, out);
             }
         }
@@ -107,24 +110,24 @@ impl Lines {
         }
         self.last = *out.push_mut(byte);
         match byte {
-            b'"' => self.place = Place::InString,
+            b'"' => self.place = ArrayPlace::InString,
             b'{' | b'[' => self.depth += 1,
             b'}' | b']' => self.depth = self.depth.saturating_sub(1),
             _ => {}
         }
         if self.depth == 0 && !self.is_in_array {
-            self.end_row(Place::Between, out);
+            self.end_row(ArrayPlace::Between, out);
         }
     }
 
-    fn end_row(&mut self, next: Place, out: &mut Vec<u8>) {
+    fn end_row(&mut self, next: ArrayPlace, out: &mut Vec<u8>) {
         out.push(b'\n');
         self.lines_written += 1;
         self.place = next;
     }
 
     fn end(&self) -> Result {
-        if self.place == Place::Between { Ok(()) } else { Err(self.damaged("it is cut off")) }
+        if self.place == ArrayPlace::Between { Ok(()) } else { Err(self.damaged("it is cut off")) }
     }
 
     #[cold]

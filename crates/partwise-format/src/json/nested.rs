@@ -8,14 +8,14 @@ use crate::input::same_name;
 
 /// A value as a field: numbers keep their digits as written, and arrays and objects are their JSON text.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Found {
+pub enum JsonText {
     /// A range of the text. It is empty for null.
     Within(Range<usize>),
     /// A string that had escapes.
     Decoded(String),
 }
 
-impl Found {
+impl JsonText {
     pub const NULL: Self = Self::Within(0..0);
 }
 
@@ -33,8 +33,8 @@ impl From<JiterError> for Misfit {
 }
 
 /// The value of a key of an object; null if it has none.
-pub fn member(text: &[u8], name: &str) -> Result<Found, Misfit> {
-    let (mut json, mut best, mut found) = (Jiter::new(text), KeyMatch::default(), Found::NULL);
+pub fn member(text: &[u8], name: &str) -> Result<JsonText, Misfit> {
+    let (mut json, mut best, mut found) = (Jiter::new(text), KeyMatch::default(), JsonText::NULL);
     let mut key = json.next_object()?;
     while let Some(is_best) = key.map(|key| best.offer(name, key)) {
         if is_best {
@@ -49,7 +49,7 @@ pub fn member(text: &[u8], name: &str) -> Result<Found, Misfit> {
 }
 
 /// The element at `place`, counted from 1 or back from -1; null if there is none.
-pub fn element(text: &[u8], mut place: i64) -> Result<Found, Misfit> {
+pub fn element(text: &[u8], mut place: i64) -> Result<JsonText, Misfit> {
     if place < 0 {
         let mut done = 0;
         place += 1;
@@ -57,7 +57,7 @@ pub fn element(text: &[u8], mut place: i64) -> Result<Found, Misfit> {
             place += 1;
         }
     }
-    let (mut done, mut found) = (0, Found::NULL);
+    let (mut done, mut found) = (0, JsonText::NULL);
     while let Some(element) = next_element(text, &mut done)? {
         place -= 1;
         if place == 0 {
@@ -68,7 +68,7 @@ pub fn element(text: &[u8], mut place: i64) -> Result<Found, Misfit> {
 }
 
 /// The element after the first `done` bytes of an array, which it then passes. `done` starts at 0.
-pub fn next_element(text: &[u8], done: &mut usize) -> Result<Option<Found>, Misfit> {
+pub fn next_element(text: &[u8], done: &mut usize) -> Result<Option<JsonText>, Misfit> {
     let mut json = Jiter::new(&text[*done..]);
     let next = if *done == 0 { json.next_array()? } else { json.array_step()? };
     if next.is_none() {
@@ -76,22 +76,22 @@ pub fn next_element(text: &[u8], done: &mut usize) -> Result<Option<Found>, Misf
         return Ok(None);
     }
     let found = match next_value(&mut json)? {
-        Found::Within(range) => Found::Within(*done + range.start..*done + range.end),
+        JsonText::Within(range) => JsonText::Within(*done + range.start..*done + range.end),
         decoded => decoded,
     };
     *done += json.current_index();
     Ok(Some(found))
 }
 
-pub(super) fn next_value(json: &mut Jiter) -> Result<Found, JiterError> {
+pub(super) fn next_value(json: &mut Jiter) -> Result<JsonText, JiterError> {
     let (peek, start) = (json.peek()?, json.current_index());
     json.known_skip(peek)?;
     let (text, end) = (json.slice_to_current(start), json.current_index());
     Ok(match peek {
-        Peek::Null => Found::NULL,
-        Peek::String if text.contains(&b'\\') => Found::Decoded(Jiter::new(text).next_str()?.into()),
-        Peek::String => Found::Within(start + 1..end - 1),
-        _ => Found::Within(start..end),
+        Peek::Null => JsonText::NULL,
+        Peek::String if text.contains(&b'\\') => JsonText::Decoded(Jiter::new(text).next_str()?.into()),
+        Peek::String => JsonText::Within(start + 1..end - 1),
+        _ => JsonText::Within(start..end),
     })
 }
 

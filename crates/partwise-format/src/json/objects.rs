@@ -10,7 +10,7 @@ use jiter::{Jiter, JiterError};
 use partwise_base::{Error, Remedy, quoted};
 use partwise_store::encoding::BOM;
 
-use super::nested::{Found, KeyMatch, next_value};
+use super::nested::{JsonText, KeyMatch, next_value};
 use crate::format::Cutting;
 use crate::input::{Block, Column, ReadOptions, TypedColumn, WordType};
 
@@ -85,7 +85,7 @@ pub fn keys(head: &[u8], options: &ReadOptions) -> Vec<String> {
 struct Scanner<'a> {
     options: &'a ReadOptions,
     /// The pattern: the members of the last line that was parsed, and what followed their values.
-    members: Vec<Member>,
+    members: Vec<ObjectMember>,
     end: Option<Gap>,
     /// For each of the job's columns.
     member_of: Vec<Option<usize>>,
@@ -95,7 +95,7 @@ struct Scanner<'a> {
     decoded: Vec<u8>,
 }
 
-struct Member {
+struct ObjectMember {
     before: Gap,
     is_wanted: bool,
     /// The range of its value in the current line.
@@ -196,7 +196,7 @@ impl<'a> Scanner<'a> {
             }
             json.peek()?;
             let before = Gap::new(bytes, end..line.start + json.current_index());
-            let member = self.members.push_mut(Member { before, is_wanted, word: 0 });
+            let member = self.members.push_mut(ObjectMember { before, is_wanted, word: 0 });
             member.read(&mut json, line.start, bytes.len(), &mut self.decoded)?;
             end = line.start + json.current_index();
             next = json.next_key()?;
@@ -206,7 +206,7 @@ impl<'a> Scanner<'a> {
     }
 }
 
-impl Member {
+impl ObjectMember {
     /// `json` starts at `offset` in a block of `block_len` bytes.
     fn read(
         &mut self,
@@ -219,8 +219,8 @@ impl Member {
             return json.next_skip();
         }
         self.word = TypedColumn::text_word(match next_value(json)? {
-            Found::Within(range) => offset + range.start..offset + range.end,
-            Found::Decoded(text) => {
+            JsonText::Within(range) => offset + range.start..offset + range.end,
+            JsonText::Decoded(text) => {
                 decoded.extend_from_slice(text.as_bytes());
                 block_len + decoded.len() - text.len()..block_len + decoded.len()
             }

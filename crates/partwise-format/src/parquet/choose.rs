@@ -8,8 +8,8 @@ use parquet::schema::types::{Type, TypePtr};
 use partwise_base::time::Written;
 use partwise_base::{Error, Remedy, Result, quoted};
 
-use super::columns::{Columns, nullable};
-use crate::table::spelling::{Decimal, parse};
+use super::columns::{ParquetColumns, nullable};
+use crate::table::spelling::{SpelledDecimal, parse};
 use crate::table::{ColumnType, Needs, Schema, StagedValue};
 
 impl Needs {
@@ -30,7 +30,7 @@ impl Needs {
     }
 
     fn note_number(&mut self, text: &[u8]) {
-        if let Some(number) = Decimal::parse(text) {
+        if let Some(number) = SpelledDecimal::parse(text) {
             self.whole_digits = self.whole_digits.max(number.whole.len());
             self.scale = self.scale.max(number.fraction.len());
             self.passes_i64 |= number.whole.len() > 18 && parse::<i64>(text).is_none();
@@ -46,7 +46,11 @@ impl Needs {
 }
 
 /// `input` has the types of the columns that the job passes on unchanged.
-pub fn columns_for(computed: &[(String, ColumnType)], needs: &[Needs], input: Option<&Schema>) -> Result<Columns> {
+pub fn columns_for(
+    computed: &[(String, ColumnType)],
+    needs: &[Needs],
+    input: Option<&Schema>,
+) -> Result<ParquetColumns> {
     let names = distinct(computed.iter().map(|(name, _)| name.as_str()));
     let mut fields = Vec::new();
     for ((name, (_, of)), needs) in names.iter().zip(computed).zip(needs) {
@@ -57,7 +61,7 @@ pub fn columns_for(computed: &[(String, ColumnType)], needs: &[Needs], input: Op
             _ => field_for(name, *of, *needs)?,
         });
     }
-    Ok(Columns::new(fields, None))
+    Ok(ParquetColumns::new(fields, None))
 }
 
 /// Gives each repeat a number. Case does not tell names apart, as it does not for DuckDB and Spark.

@@ -7,18 +7,18 @@ use parquet::file::metadata::KeyValue;
 use parquet::schema::types::{Type, TypePtr};
 use partwise_base::{Error, Remedy, Result, quoted};
 
-use super::kind::Kind;
+use super::kind::LeafKind;
 
 #[derive(Clone, Debug)]
-pub struct Columns {
+pub struct ParquetColumns {
     pub(super) fields: Vec<TypePtr>,
-    pub(super) kinds: Vec<Kind>,
+    pub(super) kinds: Vec<LeafKind>,
     /// What Arrow knows and Parquet's types cannot say, such as a zone's name or that a number is a duration.
     pub(super) arrow_schema: Option<KeyValue>,
 }
 
 /// Names are the header's affair.
-impl PartialEq for Columns {
+impl PartialEq for ParquetColumns {
     fn eq(&self, other: &Self) -> bool {
         self.fields.len() == other.fields.len() && self.fields.iter().zip(&other.fields).all(|(a, b)| same_type(a, b))
     }
@@ -28,19 +28,19 @@ impl PartialEq for Columns {
 pub(super) fn same_type(a: &Type, b: &Type) -> bool {
     match column_kind(a) {
         kind if kind != column_kind(b) => false,
-        Kind::Opaque | Kind::Nested => nullable(a, "").ok() == nullable(b, "").ok(),
+        LeafKind::Opaque | LeafKind::Nested => nullable(a, "").ok() == nullable(b, "").ok(),
         _ => true,
     }
 }
 
-impl Columns {
+impl ParquetColumns {
     pub(super) fn new(fields: Vec<TypePtr>, arrow_schema: Option<KeyValue>) -> Self {
         Self { kinds: fields.iter().map(|field| column_kind(field)).collect(), fields, arrow_schema }
     }
 
     /// Refuses a job that reads a column whose spelling is not its value.
     pub(super) fn check_use(&self, slots: &[usize]) -> Result {
-        let Some(&slot) = slots.iter().find(|&&slot| self.kinds.get(slot) == Some(&Kind::Opaque)) else {
+        let Some(&slot) = slots.iter().find(|&&slot| self.kinds.get(slot) == Some(&LeafKind::Opaque)) else {
             return Ok(());
         };
         let name = self.fields[slot].name();
@@ -49,8 +49,8 @@ impl Columns {
     }
 }
 
-fn column_kind(field: &Type) -> Kind {
-    if is_repeated(field) { Kind::Nested } else { kind_of(field) }
+fn column_kind(field: &Type) -> LeafKind {
+    if is_repeated(field) { LeafKind::Nested } else { kind_of(field) }
 }
 
 fn is_repeated(field: &Type) -> bool {
@@ -59,34 +59,34 @@ fn is_repeated(field: &Type) -> bool {
 }
 
 /// Of one value, even if the field repeats.
-pub(super) fn kind_of(field: &Type) -> Kind {
+pub(super) fn kind_of(field: &Type) -> LeafKind {
     let info = field.get_basic_info();
     let &Type::PrimitiveType { physical_type: physical, precision, scale, type_length, .. } = field else {
-        return Kind::Nested;
+        return LeafKind::Nested;
     };
     let tick = |unit: &TimeUnit| match unit {
         TimeUnit::MILLIS => 1_000_000,
         TimeUnit::MICROS => 1000,
         TimeUnit::NANOS => 1,
     };
-    let whole = |bits, is_signed| Kind::Whole { bits, is_signed };
+    let whole = |bits, is_signed| LeafKind::Whole { bits, is_signed };
     // Older writers give only a converted type. The library fills it in from a logical type, where one matches.
     match (info.logical_type_ref(), info.converted_type()) {
         (Some(Logical::Timestamp(time)), _) => {
-            Kind::Timestamp { tick: tick(&time.unit), is_utc: time.is_adjusted_to_u_t_c }
+            LeafKind::Timestamp { tick: tick(&time.unit), is_utc: time.is_adjusted_to_u_t_c }
         }
-        (Some(Logical::Time(time)), _) => Kind::Clock { tick: tick(&time.unit) },
-        (Some(Logical::Uuid), _) => Kind::Uuid,
-        (Some(Logical::Unknown), _) => Kind::Null,
-        (_, Converted::UTF8 | Converted::ENUM | Converted::JSON) => Kind::Text,
+        (Some(Logical::Time(time)), _) => LeafKind::Clock { tick: tick(&time.unit) },
+        (Some(Logical::Uuid), _) => LeafKind::Uuid,
+        (Some(Logical::Unknown), _) => LeafKind::Null,
+        (_, Converted::UTF8 | Converted::ENUM | Converted::JSON) => LeafKind::Text,
         (_, Converted::DECIMAL) if precision <= 38 && (0..=precision).contains(&scale) => {
-            Kind::Decimal { precision, scale: scale as usize }
+            LeafKind::Decimal { precision, scale: scale as usize }
         }
-        (_, Converted::DATE) => Kind::Date,
-        (_, Converted::TIME_MILLIS) => Kind::Clock { tick: 1_000_000 },
-        (_, Converted::TIME_MICROS) => Kind::Clock { tick: 1000 },
-        (_, Converted::TIMESTAMP_MILLIS) => Kind::Timestamp { tick: 1_000_000, is_utc: true },
-        (_, Converted::TIMESTAMP_MICROS) => Kind::Timestamp { tick: 1000, is_utc: true },
+        (_, Converted::DATE) => LeafKind::Date,
+        (_, Converted::TIME_MILLIS) => LeafKind::Clock { tick: 1_000_000 },
+        (_, Converted::TIME_MICROS) => LeafKind::Clock { tick: 1000 },
+        (_, Converted::TIMESTAMP_MILLIS) => LeafKind::Timestamp { tick: 1_000_000, is_utc: true },
+        (_, Converted::TIMESTAMP_MICROS) => LeafKind::Timestamp { tick: 1000, is_utc: true },
         (_, Converted::INT_8) => whole(8, true),
         (_, Converted::INT_16) => whole(16, true),
         (_, Converted::INT_32) => whole(32, true),
@@ -96,16 +96,16 @@ pub(super) fn kind_of(field: &Type) -> Kind {
         (_, Converted::UINT_32) => whole(32, false),
         (_, Converted::UINT_64) => whole(64, false),
         (None, Converted::NONE) => match physical {
-            Physical::BOOLEAN => Kind::Bool,
+            Physical::BOOLEAN => LeafKind::Bool,
             Physical::INT32 => whole(32, true),
             Physical::INT64 => whole(64, true),
-            Physical::INT96 => Kind::Int96,
-            Physical::FLOAT => Kind::Float,
-            Physical::DOUBLE => Kind::Double,
-            Physical::BYTE_ARRAY => Kind::Binary { len: None },
-            Physical::FIXED_LEN_BYTE_ARRAY => Kind::Binary { len: Some(type_length) },
+            Physical::INT96 => LeafKind::Int96,
+            Physical::FLOAT => LeafKind::Float,
+            Physical::DOUBLE => LeafKind::Double,
+            Physical::BYTE_ARRAY => LeafKind::Binary { len: None },
+            Physical::FIXED_LEN_BYTE_ARRAY => LeafKind::Binary { len: Some(type_length) },
         },
-        _ => Kind::Opaque,
+        _ => LeafKind::Opaque,
     }
 }
 

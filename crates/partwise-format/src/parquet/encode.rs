@@ -12,13 +12,13 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 use partwise_base::{Error, ErrorKind, Remedy, Result, quoted};
 
-use super::Columns;
+use super::ParquetColumns;
 use super::flat::FlatWriter;
-use super::kind::{JULIAN_1970, Kind};
-use super::nested::{Node, tree};
+use super::kind::{JULIAN_1970, LeafKind};
+use super::nested::{FieldNode, tree};
 use super::staged::RecordBatch;
 use crate::table::StagedValue;
-use crate::table::spelling::{DAY, Decimal, parse, parse_bool};
+use crate::table::spelling::{DAY, SpelledDecimal, parse, parse_bool};
 
 /// A batch ends after so many values, in all columns together, or so many bytes of them.
 const BATCH_VALUES: usize = 16 << 10;
@@ -29,9 +29,9 @@ pub type Encoded = Vec<(Bytes, ColumnCloseResult)>;
 
 /// Takes a row group's values, a row or a batch of records at a time.
 pub struct RowEncoder<'a> {
-    columns: &'a Columns,
+    columns: &'a ParquetColumns,
     /// Each column's tree, and its place among the leaves.
-    trees: Vec<(Node, Range<usize>)>,
+    trees: Vec<(FieldNode, Range<usize>)>,
     leaves: Vec<LeafValues>,
     writers: Vec<LeafWriter<'a>>,
     values: usize,
@@ -44,7 +44,7 @@ enum LeafWriter<'a> {
 }
 
 pub fn encode(
-    columns: &Columns,
+    columns: &ParquetColumns,
     schema: &SchemaDescriptor,
     properties: &WriterPropertiesPtr,
     fill: impl FnOnce(&mut RowEncoder) -> Result,
@@ -155,7 +155,7 @@ impl RowEncoder<'_> {
 
 /// One leaf's share of a batch.
 pub struct LeafValues {
-    kind: Kind,
+    kind: LeafKind,
     physical: Physical,
     fixed_len: Option<usize>,
     /// The definition of an entry that has a value.
@@ -169,7 +169,7 @@ pub struct LeafValues {
 }
 
 impl LeafValues {
-    fn new(leaf: &ColumnDescriptor, kind: Kind) -> Self {
+    fn new(leaf: &ColumnDescriptor, kind: LeafKind) -> Self {
         let (physical, defined, is_repeated) = (leaf.physical_type(), leaf.max_def_level(), leaf.max_rep_level() > 0);
         let fixed_len = (physical == Physical::FIXED_LEN_BYTE_ARRAY).then(|| leaf.type_length() as usize);
         let (definitions, repetitions, words, bytes) = Default::default();
@@ -187,10 +187,10 @@ impl LeafValues {
     /// Fills an empty leaf from the batch's next column, if all its values are stored as they were staged.
     fn push_column(&mut self, batch: &mut RecordBatch) -> bool {
         let is_done = match (self.physical, self.kind) {
-            (Physical::BYTE_ARRAY, Kind::Text) => {
+            (Physical::BYTE_ARRAY, LeafKind::Text) => {
                 batch.take_texts(&mut self.definitions, &mut self.words, &mut self.bytes)
             }
-            (_, Kind::Decimal { .. } | Kind::Timestamp { tick: 1, .. }) => false,
+            (_, LeafKind::Decimal { .. } | LeafKind::Timestamp { tick: 1, .. }) => false,
             _ => batch.take_words(&mut self.definitions, &mut self.words),
         };
         if !is_done {
@@ -203,12 +203,12 @@ impl LeafValues {
     #[inline(always)]
     fn push_typed(&mut self, value: StagedValue) -> Option<()> {
         let word = match (value, self.kind) {
-            (StagedValue::Number { units, scale }, Kind::Decimal { scale: longest, .. }) => {
+            (StagedValue::Number { units, scale }, LeafKind::Decimal { scale: longest, .. }) => {
                 let factor = 10i128.checked_pow(longest.checked_sub(scale.into())? as u32)?;
                 self.bytes.extend_from_slice(&factor.checked_mul(units.into())?.to_be_bytes());
                 self.bytes.len() as i64
             }
-            (StagedValue::Time { micros, .. }, Kind::Timestamp { tick: 1, .. }) => micros.checked_mul(1000)?,
+            (StagedValue::Time { micros, .. }, LeafKind::Timestamp { tick: 1, .. }) => micros.checked_mul(1000)?,
             (StagedValue::Time { micros: word, .. } | StagedValue::Number { units: word, scale: 0 }, _) => word,
             (StagedValue::Word(word), _) => word,
             _ => return None,
@@ -222,7 +222,7 @@ impl LeafValues {
     pub fn push_spelled(&mut self, text: &[u8], repetition: i16) -> Option<()> {
         let word = match self.physical {
             // A job's text is UTF-8 already.
-            Physical::BYTE_ARRAY if self.kind == Kind::Text => {
+            Physical::BYTE_ARRAY if self.kind == LeafKind::Text => {
                 self.bytes.extend_from_slice(text);
                 self.bytes.len() as i64
             }
@@ -235,7 +235,8 @@ impl LeafValues {
 
     fn parse(&mut self, text: &[u8]) -> Option<i64> {
         // More digits come from a file with a wider type, and would be rounded away.
-        let has_at_most = |digits| Decimal::parse(text).is_none_or(|number| number.significant_digits() <= digits);
+        let has_at_most =
+            |digits| SpelledDecimal::parse(text).is_none_or(|number| number.significant_digits() <= digits);
         Some(match self.physical {
             Physical::BOOLEAN => parse_bool(text)?.into(),
             Physical::INT32 => i32::try_from(self.kind.parse_integer(text)?).ok()?.into(),

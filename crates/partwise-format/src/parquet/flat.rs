@@ -15,7 +15,7 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::kind::Kind;
+use super::kind::LeafKind;
 
 /// A page ends with the batch that takes it past so many entries or bytes.
 const PAGE_ENTRIES: usize = 20_000;
@@ -63,13 +63,13 @@ struct Dictionary {
 
 impl FlatWriter {
     /// `None` for a column that is left to the library.
-    pub fn new(leaf: &ColumnDescPtr, kind: Kind, properties: &WriterProperties) -> Option<Self> {
+    pub fn new(leaf: &ColumnDescPtr, kind: LeafKind, properties: &WriterProperties) -> Option<Self> {
         let storage = match (leaf.physical_type(), kind) {
-            (_, Kind::Whole { is_signed: false, .. } | Kind::Null) => return None,
+            (_, LeafKind::Whole { is_signed: false, .. } | LeafKind::Null) => return None,
             (Physical::INT32, _) => Storage::Int32,
             (Physical::INT64, _) => Storage::Int64,
-            (Physical::FIXED_LEN_BYTE_ARRAY, Kind::Decimal { .. }) if leaf.type_length() == 16 => Storage::Decimal,
-            (Physical::BYTE_ARRAY, Kind::Text) => Storage::Text,
+            (Physical::FIXED_LEN_BYTE_ARRAY, LeafKind::Decimal { .. }) if leaf.type_length() == 16 => Storage::Decimal,
+            (Physical::BYTE_ARRAY, LeafKind::Text) => Storage::Text,
             _ => return None,
         };
         let is_single = leaf.max_def_level() == 1 && leaf.max_rep_level() == 0;

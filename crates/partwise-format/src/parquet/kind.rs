@@ -4,12 +4,12 @@ use partwise_base::time::Written;
 
 use crate::input::WordType;
 use crate::table::spelling::{
-    CALENDAR, DAY, Decimal, SECOND, parse, parse_clock, push, push_clock, push_date, push_decimal,
+    CALENDAR, DAY, SECOND, SpelledDecimal, parse, parse_clock, push, push_clock, push_date, push_decimal,
 };
 
 /// A `tick` is the nanoseconds in one stored unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum LeafKind {
     Null,
     Bool,
     Whole {
@@ -50,7 +50,7 @@ pub const NOT_UTF8: &str = "text that is not UTF-8";
 /// Stands before the stored number of a time outside the years 0 to 9999, such as DuckDB's `infinity`.
 const OUT_OF_RANGE: &str = "out-of-range:";
 
-impl Kind {
+impl LeafKind {
     /// How a job that takes typed columns gets its values, where they fit.
     pub fn word_type(self) -> WordType {
         match self {
@@ -112,12 +112,12 @@ impl Kind {
         let (nanos, tick) = match self {
             Self::Whole { bits: 64, is_signed: false } => return Some((parse::<u64>(text)? as i64).into()),
             Self::Whole { is_signed: false, .. } => return Some((parse::<u32>(text)? as i32).into()),
-            Self::Decimal { scale, .. } => return Decimal::parse(text)?.units(scale),
+            Self::Decimal { scale, .. } => return SpelledDecimal::parse(text)?.units(scale),
             Self::Date => (instant()?, DAY.into()),
             Self::Clock { tick } => (parse_clock(text)?.into(), tick.into()),
             Self::Timestamp { tick, .. } => (instant()?, i128::from(tick)),
             Self::Int96 => return instant(),
-            _ => return Decimal::parse(text)?.units(0),
+            _ => return SpelledDecimal::parse(text)?.units(0),
         };
         (nanos % tick == 0).then_some(nanos / tick)
     }
@@ -214,7 +214,7 @@ mod tests {
 
     use super::*;
 
-    fn bytes_again(kind: Kind, bytes: &[u8], len: Option<usize>) -> Option<Vec<u8>> {
+    fn bytes_again(kind: LeafKind, bytes: &[u8], len: Option<usize>) -> Option<Vec<u8>> {
         let (mut text, mut again) = (Vec::new(), Vec::new());
         kind.push_bytes(&mut text, bytes).ok()?;
         kind.parse_bytes(str::from_utf8(&text).ok()?.as_bytes(), len, &mut again).map(|()| again)
@@ -226,8 +226,8 @@ mod tests {
         #[test]
         fn integers_come_back(value: i64, shift in 0..64, tick in prop::sample::select(&[1, 1000, 1_000_000])) {
             let value = i128::from(value >> shift);
-            let unsigned = Kind::Whole { bits: 64, is_signed: false };
-            for kind in [unsigned, Kind::Date, Kind::Clock { tick }, Kind::Timestamp { tick, is_utc: true }, Kind::Int96] {
+            let unsigned = LeafKind::Whole { bits: 64, is_signed: false };
+            for kind in [unsigned, LeafKind::Date, LeafKind::Clock { tick }, LeafKind::Timestamp { tick, is_utc: true }, LeafKind::Int96] {
                 let mut text = Vec::new();
                 kind.push_integer(&mut text, value);
                 prop_assert_eq!(kind.parse_integer(&text), Some(value), "{:?}", kind);
@@ -236,14 +236,14 @@ mod tests {
 
         #[test]
         fn binary_comes_back(bytes in prop::collection::vec(prop::sample::select(b"\\x5c\",\n\0\xc3\xa9\xff"), 0..10)) {
-            prop_assert_eq!(bytes_again(Kind::Binary { len: None }, &bytes, None), Some(bytes));
+            prop_assert_eq!(bytes_again(LeafKind::Binary { len: None }, &bytes, None), Some(bytes));
         }
 
         #[test]
         fn decimals_and_uuids_come_back(bytes: [u8; 16], len in 1..=16usize) {
-            let decimal = Kind::Decimal { precision: 38, scale: 3 };
+            let decimal = LeafKind::Decimal { precision: 38, scale: 3 };
             prop_assert_eq!(bytes_again(decimal, &bytes[..len], Some(len)), Some(bytes[..len].to_vec()));
-            prop_assert_eq!(bytes_again(Kind::Uuid, &bytes, Some(16)), Some(bytes.to_vec()));
+            prop_assert_eq!(bytes_again(LeafKind::Uuid, &bytes, Some(16)), Some(bytes.to_vec()));
         }
     }
 }

@@ -8,7 +8,7 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader}
 use parquet::data_type::{ByteArray, DataType, FixedLenByteArray, Int64Type, Int96};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::kind::{JULIAN_1970, Kind, NOT_UTF8, decimal_units};
+use super::kind::{JULIAN_1970, LeafKind, NOT_UTF8, decimal_units};
 use super::pages::{Dictionary, DictionaryRanges, Fetcher, page_reader, uses_only_dictionary};
 use crate::input::{TypedColumn, WordType};
 use crate::table::guard::Attempt;
@@ -20,8 +20,8 @@ pub type Spelled = Result<(), &'static str>;
 const TOO_FEW: &str = "fewer values than it says";
 
 pub struct Leaf {
-    pub kind: Kind,
-    values: Box<dyn Values>,
+    pub kind: LeafKind,
+    values: Box<dyn LeafSource>,
     /// For each entry of the batch: how many of the fields above and at it are there, and which list it continues.
     /// Each is empty where it would be all zeros.
     definitions: Vec<i16>,
@@ -35,25 +35,25 @@ pub struct Leaf {
 }
 
 impl Leaf {
-    pub fn open(fetcher: &Arc<Fetcher>, about: &ColumnChunkMetaData, rows: usize, kind: Kind) -> Attempt<Self> {
+    pub fn open(fetcher: &Arc<Fetcher>, about: &ColumnChunkMetaData, rows: usize, kind: LeafKind) -> Attempt<Self> {
         let (pages, column) = (page_reader(fetcher, about, rows)?, about.column_descr_ptr());
         let defined = column.max_def_level();
-        let values: Box<dyn Values> =
-            if kind == Kind::Text && about.column_type() == Physical::BYTE_ARRAY && uses_only_dictionary(about) {
+        let values: Box<dyn LeafSource> =
+            if kind == LeafKind::Text && about.column_type() == Physical::BYTE_ARRAY && uses_only_dictionary(about) {
                 let dictionary = Arc::<OnceLock<_>>::default();
                 let pages = Box::new(DictionaryRanges { pages, dictionary: dictionary.clone() });
-                let ranges = Batch { reader: ColumnReaderImpl::new(column, pages), values: Vec::new() };
+                let ranges = LeafBatch { reader: ColumnReaderImpl::new(column, pages), values: Vec::new() };
                 Box::new(DictionaryTexts { ranges, dictionary })
             } else {
                 match get_column_reader(column, pages) {
-                    ColumnReader::BoolColumnReader(reader) => Batch::boxed(reader),
-                    ColumnReader::Int32ColumnReader(reader) => Batch::boxed(reader),
-                    ColumnReader::Int64ColumnReader(reader) => Batch::boxed(reader),
-                    ColumnReader::Int96ColumnReader(reader) => Batch::boxed(reader),
-                    ColumnReader::FloatColumnReader(reader) => Batch::boxed(reader),
-                    ColumnReader::DoubleColumnReader(reader) => Batch::boxed(reader),
-                    ColumnReader::ByteArrayColumnReader(reader) => Batch::boxed(reader),
-                    ColumnReader::FixedLenByteArrayColumnReader(reader) => Batch::boxed(reader),
+                    ColumnReader::BoolColumnReader(reader) => LeafBatch::boxed(reader),
+                    ColumnReader::Int32ColumnReader(reader) => LeafBatch::boxed(reader),
+                    ColumnReader::Int64ColumnReader(reader) => LeafBatch::boxed(reader),
+                    ColumnReader::Int96ColumnReader(reader) => LeafBatch::boxed(reader),
+                    ColumnReader::FloatColumnReader(reader) => LeafBatch::boxed(reader),
+                    ColumnReader::DoubleColumnReader(reader) => LeafBatch::boxed(reader),
+                    ColumnReader::ByteArrayColumnReader(reader) => LeafBatch::boxed(reader),
+                    ColumnReader::FixedLenByteArrayColumnReader(reader) => LeafBatch::boxed(reader),
                 }
             };
         let (definitions, repetitions, entries, has_nulls, next_entry, next_value) = Default::default();
@@ -146,20 +146,20 @@ fn are_in_calendar(column: &TypedColumn) -> bool {
 }
 
 /// The values of a batch, without its nulls.
-trait Values: Send {
+trait LeafSource: Send {
     /// Returns how many rows, values and entries there were.
     fn load(&mut self, rows: usize, definitions: &mut Vec<i16>, repetitions: &mut Vec<i16>) -> Attempt<Counts>;
     fn skip(&mut self, rows: usize) -> Attempt;
     fn longest(&self) -> usize;
-    fn spell(&self, value: usize, kind: Kind, out: &mut Vec<u8>) -> Spelled;
+    fn spell(&self, value: usize, kind: LeafKind, out: &mut Vec<u8>) -> Spelled;
 
-    /// Adds a word of [`Kind::word_type`] for each value. Returns false if one does not fit a word.
-    fn words(&self, _values: Range<usize>, _kind: Kind, _words: &mut Vec<i64>) -> bool {
+    /// Adds a word of [`LeafKind::word_type`] for each value. Returns false if one does not fit a word.
+    fn words(&self, _values: Range<usize>, _kind: LeafKind, _words: &mut Vec<i64>) -> bool {
         false
     }
 
     /// Adds each value's spelling to `bytes`, and its range to `words`.
-    fn texts(&self, values: Range<usize>, kind: Kind, words: &mut Vec<i64>, bytes: &mut Vec<u8>) -> Spelled {
+    fn texts(&self, values: Range<usize>, kind: LeafKind, words: &mut Vec<i64>, bytes: &mut Vec<u8>) -> Spelled {
         for value in values {
             let start = bytes.len();
             self.spell(value, kind, bytes)?;
@@ -171,18 +171,18 @@ trait Values: Send {
 
 type Counts = (usize, usize, usize);
 
-struct Batch<T: DataType> {
+struct LeafBatch<T: DataType> {
     reader: ColumnReaderImpl<T>,
     values: Vec<T::T>,
 }
 
-impl<T: DataType<T: Stored>> Batch<T> {
-    fn boxed(reader: ColumnReaderImpl<T>) -> Box<dyn Values> {
+impl<T: DataType<T: Stored>> LeafBatch<T> {
+    fn boxed(reader: ColumnReaderImpl<T>) -> Box<dyn LeafSource> {
         Box::new(Self { reader, values: Vec::new() })
     }
 }
 
-impl<T: DataType<T: Stored>> Values for Batch<T> {
+impl<T: DataType<T: Stored>> LeafSource for LeafBatch<T> {
     fn load(&mut self, rows: usize, definitions: &mut Vec<i16>, repetitions: &mut Vec<i16>) -> Attempt<Counts> {
         self.values.clear();
         Ok(self.reader.read_records(rows, Some(definitions), Some(repetitions), &mut self.values)?)
@@ -198,21 +198,21 @@ impl<T: DataType<T: Stored>> Values for Batch<T> {
     }
 
     #[inline]
-    fn spell(&self, value: usize, kind: Kind, out: &mut Vec<u8>) -> Spelled {
+    fn spell(&self, value: usize, kind: LeafKind, out: &mut Vec<u8>) -> Spelled {
         self.values.get(value).ok_or(TOO_FEW)?.spell(kind, out)
     }
 
-    fn words(&self, values: Range<usize>, kind: Kind, words: &mut Vec<i64>) -> bool {
+    fn words(&self, values: Range<usize>, kind: LeafKind, words: &mut Vec<i64>) -> bool {
         Stored::words(&self.values[values], kind, words)
     }
 }
 
 struct DictionaryTexts {
-    ranges: Batch<Int64Type>,
+    ranges: LeafBatch<Int64Type>,
     dictionary: Arc<OnceLock<Dictionary>>,
 }
 
-impl Values for DictionaryTexts {
+impl LeafSource for DictionaryTexts {
     fn load(&mut self, rows: usize, definitions: &mut Vec<i16>, repetitions: &mut Vec<i16>) -> Attempt<Counts> {
         self.ranges.load(rows, definitions, repetitions)
     }
@@ -225,12 +225,12 @@ impl Values for DictionaryTexts {
         self.dictionary.get().map_or(0, |dictionary| dictionary.longest)
     }
 
-    fn spell(&self, value: usize, kind: Kind, out: &mut Vec<u8>) -> Spelled {
+    fn spell(&self, value: usize, kind: LeafKind, out: &mut Vec<u8>) -> Spelled {
         let (word, dictionary) = self.ranges.values.get(value).zip(self.dictionary.get()).ok_or(TOO_FEW)?;
         kind.push_bytes(out, &dictionary.bytes[TypedColumn::text_range(*word)])
     }
 
-    fn texts(&self, values: Range<usize>, _: Kind, words: &mut Vec<i64>, bytes: &mut Vec<u8>) -> Spelled {
+    fn texts(&self, values: Range<usize>, _: LeafKind, words: &mut Vec<i64>, bytes: &mut Vec<u8>) -> Spelled {
         const SHORT: usize = 16;
         let Some(dictionary) = self.dictionary.get() else { return Ok(()) };
         let (ranges, texts) = (&self.ranges.values[values], &dictionary.bytes[..]);
@@ -258,14 +258,14 @@ impl Values for DictionaryTexts {
 
 /// One of Parquet's physical types.
 pub trait Stored: Sized {
-    fn spell(&self, kind: Kind, out: &mut Vec<u8>) -> Spelled;
+    fn spell(&self, kind: LeafKind, out: &mut Vec<u8>) -> Spelled;
 
-    fn word(&self, _kind: Kind) -> Option<i64> {
+    fn word(&self, _kind: LeafKind) -> Option<i64> {
         None
     }
 
     /// Adds the word of each value. Returns false if one has none.
-    fn words(values: &[Self], kind: Kind, words: &mut Vec<i64>) -> bool {
+    fn words(values: &[Self], kind: LeafKind, words: &mut Vec<i64>) -> bool {
         let mut all_fit = true;
         words.extend(values.iter().map(|value| {
             let word = value.word(kind);
@@ -281,66 +281,66 @@ pub trait Stored: Sized {
 }
 
 impl Stored for bool {
-    fn spell(&self, _: Kind, out: &mut Vec<u8>) -> Spelled {
+    fn spell(&self, _: LeafKind, out: &mut Vec<u8>) -> Spelled {
         out.extend_from_slice(if *self { b"true" } else { b"false" });
         Ok(())
     }
 }
 
 impl Stored for f32 {
-    fn spell(&self, _: Kind, out: &mut Vec<u8>) -> Spelled {
+    fn spell(&self, _: LeafKind, out: &mut Vec<u8>) -> Spelled {
         push(out, self);
         Ok(())
     }
 }
 
 impl Stored for f64 {
-    fn spell(&self, _: Kind, out: &mut Vec<u8>) -> Spelled {
+    fn spell(&self, _: LeafKind, out: &mut Vec<u8>) -> Spelled {
         push(out, self);
         Ok(())
     }
 
     #[inline]
-    fn word(&self, _: Kind) -> Option<i64> {
+    fn word(&self, _: LeafKind) -> Option<i64> {
         Some(self.to_bits() as i64)
     }
 }
 
 impl Stored for i32 {
-    fn spell(&self, kind: Kind, out: &mut Vec<u8>) -> Spelled {
+    fn spell(&self, kind: LeafKind, out: &mut Vec<u8>) -> Spelled {
         i64::from(*self).spell(kind, out)
     }
 
     #[inline]
-    fn word(&self, kind: Kind) -> Option<i64> {
+    fn word(&self, kind: LeafKind) -> Option<i64> {
         i64::from(*self).word(kind)
     }
 }
 
 impl Stored for i64 {
-    fn spell(&self, kind: Kind, out: &mut Vec<u8>) -> Spelled {
+    fn spell(&self, kind: LeafKind, out: &mut Vec<u8>) -> Spelled {
         kind.push_integer(out, (*self).into());
         Ok(())
     }
 
     #[inline]
-    fn word(&self, kind: Kind) -> Option<i64> {
-        (*self >= 0 || !matches!(kind, Kind::Whole { is_signed: false, .. })).then_some(*self)
+    fn word(&self, kind: LeafKind) -> Option<i64> {
+        (*self >= 0 || !matches!(kind, LeafKind::Whole { is_signed: false, .. })).then_some(*self)
     }
 
-    fn words(values: &[Self], kind: Kind, words: &mut Vec<i64>) -> bool {
+    fn words(values: &[Self], kind: LeafKind, words: &mut Vec<i64>) -> bool {
         words.extend_from_slice(values);
-        !matches!(kind, Kind::Whole { is_signed: false, .. }) || values.iter().all(|&value| value >= 0)
+        !matches!(kind, LeafKind::Whole { is_signed: false, .. }) || values.iter().all(|&value| value >= 0)
     }
 }
 
 impl Stored for Int96 {
-    fn spell(&self, kind: Kind, out: &mut Vec<u8>) -> Spelled {
+    fn spell(&self, kind: LeafKind, out: &mut Vec<u8>) -> Spelled {
         kind.push_integer(out, nanos_since_1970(self.data()));
         Ok(())
     }
 
-    fn word(&self, _: Kind) -> Option<i64> {
+    fn word(&self, _: LeafKind) -> Option<i64> {
         nanos_since_1970(self.data()).try_into().ok()
     }
 }
@@ -352,12 +352,12 @@ fn nanos_since_1970(int96: &[u32]) -> i128 {
 
 impl Stored for ByteArray {
     #[inline]
-    fn spell(&self, kind: Kind, out: &mut Vec<u8>) -> Spelled {
+    fn spell(&self, kind: LeafKind, out: &mut Vec<u8>) -> Spelled {
         kind.push_bytes(out, self.data())
     }
 
     /// Only decimals are stored as bytes and handed over as words.
-    fn word(&self, _: Kind) -> Option<i64> {
+    fn word(&self, _: LeafKind) -> Option<i64> {
         decimal_units(self.data())?.try_into().ok()
     }
 
@@ -367,11 +367,11 @@ impl Stored for ByteArray {
 }
 
 impl Stored for FixedLenByteArray {
-    fn spell(&self, kind: Kind, out: &mut Vec<u8>) -> Spelled {
+    fn spell(&self, kind: LeafKind, out: &mut Vec<u8>) -> Spelled {
         ByteArray::spell(self, kind, out)
     }
 
-    fn word(&self, kind: Kind) -> Option<i64> {
+    fn word(&self, kind: LeafKind) -> Option<i64> {
         ByteArray::word(self, kind)
     }
 

@@ -1,6 +1,6 @@
 //! Parquet.
 //!
-//! A column's `Kind` (`columns`, `kind`) decides how its values are spelled, and a list, map or struct is spelled as
+//! A column's `LeafKind` (`columns`, `kind`) decides how its values are spelled, and a list, map or struct is spelled as
 //! JSON (`nested`). A value that is spelled and written again comes back as it was.
 //!
 //! Reading goes from a file (`read`) to its row groups (`row_group`), their columns of plain values (`leaf`) and the
@@ -24,7 +24,7 @@ mod write;
 
 use std::sync::Arc;
 
-pub use columns::Columns;
+pub use columns::ParquetColumns;
 use partwise_base::{Result, Watch};
 use partwise_store::Location;
 

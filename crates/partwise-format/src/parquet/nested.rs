@@ -8,10 +8,10 @@ use parquet::schema::types::Type;
 
 use super::columns::kind_of;
 use super::encode::LeafValues;
-use super::kind::Kind;
+use super::kind::LeafKind;
 use super::leaf::{Leaf, Spelled};
 
-pub struct Node {
+pub struct FieldNode {
     form: NodeForm,
     is_optional: bool,
     /// An entry whose definition is at least this has a value here.
@@ -23,21 +23,21 @@ pub struct Node {
 enum NodeForm {
     Leaf,
     /// Each field's name as JSON.
-    Struct(Vec<(String, Node)>),
+    Struct(Vec<(String, FieldNode)>),
     /// `repetition` marks an entry that starts a further item.
     List {
-        item: Box<Node>,
+        item: Box<FieldNode>,
         repetition: i16,
     },
     Map {
-        key: Box<Node>,
-        value: Box<Node>,
+        key: Box<FieldNode>,
+        value: Box<FieldNode>,
         repetition: i16,
     },
 }
 
 /// The tree of a column, and the kind of each of its leaves.
-pub fn tree(field: &Type) -> (Node, Vec<Kind>) {
+pub fn tree(field: &Type) -> (FieldNode, Vec<LeafKind>) {
     let mut kinds = Vec::new();
     (node(field, 0, 0, &mut kinds), kinds)
 }
@@ -48,25 +48,25 @@ fn repetition_of(field: &Type) -> Repetition {
 }
 
 /// `definition` and `repetition` are those of the field above.
-fn node(field: &Type, definition: i16, repetition: i16, kinds: &mut Vec<Kind>) -> Node {
+fn node(field: &Type, definition: i16, repetition: i16, kinds: &mut Vec<LeafKind>) -> FieldNode {
     let (first, is_optional) = (kinds.len(), repetition_of(field) == Repetition::OPTIONAL);
     let definition = definition + i16::from(is_optional);
     let form = match repetition_of(field) {
         Repetition::REPEATED => list_of(field, definition, repetition, kinds),
         _ => form(field, definition, repetition, kinds),
     };
-    Node { form, is_optional, definition, leaves: first..kinds.len() }
+    FieldNode { form, is_optional, definition, leaves: first..kinds.len() }
 }
 
 /// A list whose items are the repeats of `field`.
-fn list_of(field: &Type, definition: i16, repetition: i16, kinds: &mut Vec<Kind>) -> NodeForm {
+fn list_of(field: &Type, definition: i16, repetition: i16, kinds: &mut Vec<LeafKind>) -> NodeForm {
     let (first, definition, repetition) = (kinds.len(), definition + 1, repetition + 1);
     let form = form(field, definition, repetition, kinds);
-    let item = Node { form, is_optional: false, definition, leaves: first..kinds.len() };
+    let item = FieldNode { form, is_optional: false, definition, leaves: first..kinds.len() };
     NodeForm::List { item: Box::new(item), repetition }
 }
 
-fn form(field: &Type, definition: i16, repetition: i16, kinds: &mut Vec<Kind>) -> NodeForm {
+fn form(field: &Type, definition: i16, repetition: i16, kinds: &mut Vec<LeafKind>) -> NodeForm {
     if field.is_primitive() {
         kinds.push(kind_of(field));
         return NodeForm::Leaf;
@@ -97,7 +97,7 @@ fn form(field: &Type, definition: i16, repetition: i16, kinds: &mut Vec<Kind>) -
     NodeForm::Struct(fields.collect())
 }
 
-impl Node {
+impl FieldNode {
     #[inline]
     pub fn is_leaf(&self) -> bool {
         matches!(self.form, NodeForm::Leaf)
@@ -252,9 +252,9 @@ fn spell_leaf(leaf: &mut Leaf, is_key: bool, out: &mut Vec<u8>) -> Spelled {
     let start = out.len();
     leaf.spell_next(out)?;
     let is_bare = match leaf.kind {
-        Kind::Bool | Kind::Whole { .. } | Kind::Decimal { .. } => true,
+        LeafKind::Bool | LeafKind::Whole { .. } | LeafKind::Decimal { .. } => true,
         // Not NaN, nor infinite.
-        Kind::Float | Kind::Double => out.last().is_some_and(u8::is_ascii_digit),
+        LeafKind::Float | LeafKind::Double => out.last().is_some_and(u8::is_ascii_digit),
         _ => false,
     };
     if is_bare && !is_key {

@@ -30,12 +30,12 @@ pub struct Fetcher {
 pub fn page_reader(fetcher: &Arc<Fetcher>, about: &ColumnChunkMetaData, rows: usize) -> Result<Box<dyn PageReader>> {
     let (start, len) = about.byte_range();
     let end = start.saturating_add(len).min(fetcher.file.size());
-    let chunk = Chunk { fetcher: fetcher.clone(), end, state: Arc::default() };
+    let chunk = ColumnChunk { fetcher: fetcher.clone(), end, state: Arc::default() };
     Ok(Box::new(SerializedPageReader::new(Arc::new(chunk), about, rows, None)?))
 }
 
 #[derive(Clone)]
-struct Chunk {
+struct ColumnChunk {
     fetcher: Arc<Fetcher>,
     end: u64,
     state: Arc<Mutex<ChunkState>>,
@@ -49,7 +49,7 @@ struct ChunkState {
     data_page_bytes: usize,
 }
 
-impl Chunk {
+impl ColumnChunk {
     fn fetch(&self, start: u64, len: usize) -> io::Result<Bytes> {
         let mut state = lock(&self.state);
         let skip = start.wrapping_sub(state.start) as usize;
@@ -107,7 +107,7 @@ fn leading_numbers(header: &[u8]) -> Option<[usize; 3]> {
 
 /// The library reads only page headers this way. It also asks for readers that it never uses.
 struct HeaderReader {
-    chunk: Chunk,
+    chunk: ColumnChunk,
     at: u64,
     is_begun: bool,
 }
@@ -124,13 +124,13 @@ impl Read for HeaderReader {
     }
 }
 
-impl Length for Chunk {
+impl Length for ColumnChunk {
     fn len(&self) -> u64 {
         self.end
     }
 }
 
-impl ChunkReader for Chunk {
+impl ChunkReader for ColumnChunk {
     type T = HeaderReader;
 
     fn get_read(&self, start: u64) -> Result<Self::T> {

@@ -13,11 +13,11 @@ use partwise_base::{Error, ErrorKind, Remedy, Result, Watch};
 use partwise_store::Sequential;
 use partwise_store::compress::Codec;
 
-use super::Columns;
-use super::kind::Kind;
+use super::ParquetColumns;
+use super::kind::LeafKind;
 use super::leaf::Stored;
-use super::nested::{Node, tree};
-use super::row_group::{RowGroup, Unread};
+use super::nested::{FieldNode, tree};
+use super::row_group::{RowGroup, UnreadRowGroup};
 use crate::input::{Bounds, BoundsOrder, Column, Contents, Layout, ReadOptions, Section, Source, same_name};
 use crate::table::Schema;
 use crate::table::guard::{Attempt, Guarded};
@@ -29,13 +29,13 @@ pub struct ParquetFile {
     pub is_local: bool,
     stored: Sequential,
     pub metadata: ParquetMetaData,
-    pub columns: Columns,
+    pub columns: ParquetColumns,
     pub trees: Vec<ColumnTree>,
 }
 
 pub struct ColumnTree {
-    pub root: Node,
-    pub kinds: Vec<Kind>,
+    pub root: FieldNode,
+    pub kinds: Vec<LeafKind>,
     /// Among those of the file.
     pub leaves: Range<usize>,
 }
@@ -63,7 +63,7 @@ pub fn open(source: &Source, options: &ReadOptions, watch: &Arc<Watch>) -> Resul
         if source.split.as_ref().is_none_or(|split| split.contains(&offset)) {
             let bounds = || slots.iter().map(|&slot| file.bounds(group, slot)).collect::<Vec<_>>();
             if options.pruner.as_ref().is_some_and(|pruner| !options.trim && pruner.refutes_bounds(&bounds())) {
-                sections.push(Box::new(Unread { rows }));
+                sections.push(Box::new(UnreadRowGroup { rows }));
             } else {
                 sections.push(Box::new(RowGroup::new(file.clone(), index, first_line, wanted.clone(), watch.clone())));
             }
@@ -131,7 +131,7 @@ fn find_column(source: &Source, names: &[String], options: &ReadOptions, index: 
     Err(missing.advising(Remedy::option("if only some files have the column, and it is null in the others", "ragged")))
 }
 
-fn header(columns: &Columns) -> Vec<u8> {
+fn header(columns: &ParquetColumns) -> Vec<u8> {
     let mut header = Vec::new();
     for field in &columns.fields {
         push_text(&mut header, field.name().as_bytes());
@@ -149,7 +149,7 @@ impl ParquetFile {
             let metadata = read_footer(&guarded, needs_statistics)?;
             let about = metadata.file_metadata();
             let arrow_schema = about.key_value_metadata().into_iter().flatten().find(|pair| pair.key == "ARROW:schema");
-            let columns = Columns::new(about.schema().get_fields().to_vec(), arrow_schema.cloned());
+            let columns = ParquetColumns::new(about.schema().get_fields().to_vec(), arrow_schema.cloned());
             if columns.fields.is_empty() {
                 return Err(Error::failed("it has no columns").into());
             }
@@ -175,21 +175,23 @@ impl ParquetFile {
     fn bounds(&self, group: &RowGroupMetaData, slot: usize) -> Option<Bounds> {
         let kind = *self.columns.kinds.get(slot)?;
         let order = match kind {
-            Kind::Text => BoundsOrder::Bytes,
-            Kind::Whole { .. } | Kind::Decimal { .. } | Kind::Float | Kind::Double => BoundsOrder::Numbers,
-            Kind::Date | Kind::Timestamp { .. } => BoundsOrder::Times,
+            LeafKind::Text => BoundsOrder::Bytes,
+            LeafKind::Whole { .. } | LeafKind::Decimal { .. } | LeafKind::Float | LeafKind::Double => {
+                BoundsOrder::Numbers
+            }
+            LeafKind::Date | LeafKind::Timestamp { .. } => BoundsOrder::Times,
             _ => return None,
         };
         let statistics = group.column(self.trees[slot].leaves.start).statistics()?;
         // The old fields compare everything as signed, bytes too.
         let is_old = statistics.is_min_max_deprecated();
         let [least, greatest] = match statistics {
-            _ if is_old && matches!(kind, Kind::Whole { is_signed: false, .. }) => None,
+            _ if is_old && matches!(kind, LeafKind::Whole { is_signed: false, .. }) => None,
             Statistics::Int32(values) => spell_bounds(values, kind),
             Statistics::Int64(values) => spell_bounds(values, kind),
             Statistics::Float(values) => spell_bounds(values, kind),
             Statistics::Double(values) => spell_bounds(values, kind),
-            Statistics::ByteArray(values) if !is_old && kind == Kind::Text => spell_bounds(values, kind),
+            Statistics::ByteArray(values) if !is_old && kind == LeafKind::Text => spell_bounds(values, kind),
             Statistics::FixedLenByteArray(values) if !is_old => spell_bounds(values, kind),
             _ => None,
         }?;
@@ -197,7 +199,7 @@ impl ParquetFile {
     }
 }
 
-fn spell_bounds<T: Stored>(values: &ValueStatistics<T>, kind: Kind) -> Option<[Vec<u8>; 2]> {
+fn spell_bounds<T: Stored>(values: &ValueStatistics<T>, kind: LeafKind) -> Option<[Vec<u8>; 2]> {
     let (mut least, mut greatest) = (Vec::new(), Vec::new());
     values.min_opt()?.spell(kind, &mut least).ok()?;
     values.max_opt()?.spell(kind, &mut greatest).ok()?;

@@ -248,11 +248,11 @@ fn check_size(bytes: &[u8]) -> Result {
 }
 
 /// A row group whose statistics show that the job would filter out every row.
-pub struct Unread {
+pub struct UnreadRowGroup {
     pub rows: u64,
 }
 
-impl Section for Unread {
+impl Section for UnreadRowGroup {
     fn read(&mut self, block: &mut Block, _: Pace) -> Result<bool> {
         block.filtered = self.rows;
         Ok(false)

@@ -6,7 +6,7 @@ use partwise_base::{Error, Result, Watch};
 use partwise_store::{Location, Sequential};
 
 use crate::records::{LENGTH_BYTES, length_at};
-use crate::table::staged::Row;
+use crate::table::staged::StagedRow;
 use crate::table::{ColumnType, Needs, StagedSurvey, StagedValue};
 
 /// Records are read in pieces of this size, which stay in the cache while one column after another is taken from them.
@@ -19,7 +19,7 @@ pub struct StagedRows<'a> {
     input: BufReader<Sequential>,
     watch: &'a Watch,
     unreported: usize,
-    row: Row,
+    row: StagedRow,
     /// What has been read, and padding. The records from `at` on are yet to be handed out.
     records: Vec<u8>,
     at: usize,

@@ -8,10 +8,10 @@ use partwise_base::workers::each_in_parallel;
 use partwise_base::{Error, Remedy, Result, Watch, quoted};
 use partwise_store::Location;
 
-use super::Columns;
+use super::ParquetColumns;
 use super::choose::field_for;
 use super::columns::same_type;
-use super::kind::Kind;
+use super::kind::LeafKind;
 use super::read::ParquetFile;
 use super::row_group::RowGroup;
 use super::write::write;
@@ -21,8 +21,8 @@ use crate::table::{ColumnType, Needs, Schema, TableSpec, guard};
 /// Writes each file whose types are narrower than another's again, at its pair's second place. Says which it wrote.
 pub fn unify(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result<Vec<bool>> {
     // A folder has thousands of files, but few schemas.
-    let (mut schemas, mut schema_of) = (Vec::<Columns>::new(), Vec::new());
-    let mut widest = None::<Columns>;
+    let (mut schemas, mut schema_of) = (Vec::<ParquetColumns>::new(), Vec::new());
+    let mut widest = None::<ParquetColumns>;
     for (file, _) in files {
         watch.check()?;
         let columns = open(file)?.columns;
@@ -70,7 +70,7 @@ fn spell(from: &Location, to: &Location, memory: usize, watch: &Watch) -> Result
 }
 
 /// The columns that hold the values of both.
-fn widen(a: &Columns, b: &Columns) -> Result<Columns> {
+fn widen(a: &ParquetColumns, b: &ParquetColumns) -> Result<ParquetColumns> {
     let refuse = |cause: String| {
         Error::failed(format_args!("{cause}, and all Parquet files of a folder must have one schema"))
             .advising(Remedy::option("to replace the folder whole", "overwrite"))
@@ -86,13 +86,13 @@ fn widen(a: &Columns, b: &Columns) -> Result<Columns> {
         fields.push(wider.ok_or_else(|| refuse(format!("its column {name} has another type than in the new rows")))??);
     }
     let is_unchanged = fields == a.fields;
-    Ok(Columns::new(fields, a.arrow_schema.clone().filter(|_| is_unchanged)))
+    Ok(ParquetColumns::new(fields, a.arrow_schema.clone().filter(|_| is_unchanged)))
 }
 
-fn wider_field((a, a_kind): (&TypePtr, Kind), (b, b_kind): (&TypePtr, Kind)) -> Option<Result<TypePtr>> {
-    if same_type(a, b) || b_kind == Kind::Null {
+fn wider_field((a, a_kind): (&TypePtr, LeafKind), (b, b_kind): (&TypePtr, LeafKind)) -> Option<Result<TypePtr>> {
+    if same_type(a, b) || b_kind == LeafKind::Null {
         return Some(Ok(a.clone()));
-    } else if a_kind == Kind::Null {
+    } else if a_kind == LeafKind::Null {
         return Some(Ok(b.clone()));
     }
     let ((of, mut needs), (other_of, other_needs)) = (needs_of(a_kind)?, needs_of(b_kind)?);
@@ -101,14 +101,14 @@ fn wider_field((a, a_kind): (&TypePtr, Kind), (b, b_kind): (&TypePtr, Kind)) -> 
 }
 
 /// A value with too many digits for the wider type is refused when it is written.
-fn needs_of(kind: Kind) -> Option<(ColumnType, Needs)> {
+fn needs_of(kind: LeafKind) -> Option<(ColumnType, Needs)> {
     let none = Needs::default();
     match kind {
-        Kind::Whole { bits, is_signed } => {
+        LeafKind::Whole { bits, is_signed } => {
             Some((ColumnType::Number, Needs { passes_i64: bits == 64 && !is_signed, ..none }))
         }
-        Kind::Decimal { scale, .. } => Some((ColumnType::Number, Needs { scale, passes_i64: true, ..none })),
-        Kind::Timestamp { tick, is_utc } => {
+        LeafKind::Decimal { scale, .. } => Some((ColumnType::Number, Needs { scale, passes_i64: true, ..none })),
+        LeafKind::Timestamp { tick, is_utc } => {
             Some((ColumnType::Time, Needs { has_offset: is_utc, has_nanos: tick == 1, ..none }))
         }
         _ => None,

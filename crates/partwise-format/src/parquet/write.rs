@@ -16,9 +16,9 @@ use partwise_store::compress::Codec;
 use partwise_store::{Location, Sequential, Upload};
 
 use super::choose::columns_for;
-use super::columns::{Columns, nullable};
+use super::columns::{ParquetColumns, nullable};
 use super::encode::{Encoded, RowEncoder, encode, failed};
-use super::kind::Kind;
+use super::kind::LeafKind;
 use super::staged::StagedRows;
 use crate::table::{Needs, Schema, TableSpec, guard};
 
@@ -49,18 +49,18 @@ pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
     let columns = match &spec.schema {
         Schema::Parquet(columns) => {
             let fields = columns.fields.iter().map(|field| nullable(field, field.name())).collect::<Result<_>>()?;
-            Columns::new(fields, columns.arrow_schema.clone())
+            ParquetColumns::new(fields, columns.arrow_schema.clone())
         }
         _ => columns_for(computed, &needs, spec.input.as_ref())?,
     };
     let root = Type::group_type_builder("schema").with_fields(columns.fields.clone()).build().map_err(failed)?;
     let (schema, properties) = (SchemaDescriptor::new(Arc::new(root)), properties(spec.codec, &columns)?);
     let open = files.iter().map(|_| PartState::default()).collect::<Vec<_>>().into();
-    let writing = Writing { spec, files, watch, columns, schema, properties, open, appended: Condvar::new() };
+    let writing = ParquetWriting { spec, files, watch, columns, schema, properties, open, appended: Condvar::new() };
     writing.write_all(&cuts)
 }
 
-fn properties(codec: Option<Codec>, columns: &Columns) -> Result<WriterPropertiesPtr> {
+fn properties(codec: Option<Codec>, columns: &ParquetColumns) -> Result<WriterPropertiesPtr> {
     let compression = match codec {
         None => Compression::SNAPPY,
         Some(Codec::Gzip) => Compression::GZIP(Default::default()),
@@ -78,7 +78,7 @@ fn properties(codec: Option<Codec>, columns: &Columns) -> Result<WriterPropertie
         .set_key_value_metadata(columns.arrow_schema.clone().map(|pair| vec![pair]));
     for (field, kind) in columns.fields.iter().zip(&columns.kinds) {
         // Times seldom repeat.
-        if matches!(kind, Kind::Timestamp { .. }) {
+        if matches!(kind, LeafKind::Timestamp { .. }) {
             properties = properties.set_column_dictionary_enabled(ColumnPath::from(field.name()), false);
         }
     }
@@ -119,11 +119,11 @@ pub fn cut(spec: &TableSpec, staged: &Location, watch: &Watch) -> Result<(Vec<Ra
     Ok((groups, needs))
 }
 
-struct Writing<'a> {
+struct ParquetWriting<'a> {
     spec: &'a TableSpec,
     files: &'a [(Location, Location)],
     watch: &'a Watch,
-    columns: Columns,
+    columns: ParquetColumns,
     schema: SchemaDescriptor,
     properties: WriterPropertiesPtr,
     open: Mutex<Vec<PartState>>,
@@ -140,7 +140,7 @@ struct PartState {
 
 type ParquetUpload = SerializedFileWriter<Box<dyn Upload>>;
 
-impl Writing<'_> {
+impl ParquetWriting<'_> {
     fn write_all(&self, cuts: &[Vec<Range<u64>>]) -> Result {
         let tasks = cuts.iter().enumerate().flat_map(|(part, groups)| (0..groups.len()).map(move |at| (part, at)));
         let tasks: Vec<_> = tasks.collect();

@@ -23,9 +23,9 @@ pub fn put<T>(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
     written
 }
 
-pub(crate) struct Records;
+pub(crate) struct RecordFormat;
 
-impl FileFormat for Records {
+impl FileFormat for RecordFormat {
     fn names(&self) -> &'static [&'static str] {
         &["records"]
     }

@@ -37,7 +37,7 @@ pub enum Schema {
     Computed(Vec<(String, ColumnType)>),
     /// The columns of a Parquet file.
     #[cfg(feature = "parquet")]
-    Parquet(crate::parquet::Columns),
+    Parquet(crate::parquet::ParquetColumns),
     /// Rows of a workbook, where each cell has its own type: text is in quotes, and nothing else is.
     Workbook,
 }

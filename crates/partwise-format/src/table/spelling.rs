@@ -63,14 +63,14 @@ pub fn push_decimal(out: &mut Vec<u8>, units: i128, scale: usize) {
 }
 
 /// A plain decimal, taken apart.
-pub struct Decimal<'a> {
+pub struct SpelledDecimal<'a> {
     is_negative: bool,
     /// Without leading zeros.
     pub whole: &'a [u8],
     pub fraction: &'a [u8],
 }
 
-impl<'a> Decimal<'a> {
+impl<'a> SpelledDecimal<'a> {
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let digits = text.strip_prefix(b"-").unwrap_or(text);
         let (whole, rest) = digits.split_at(digits.iter().take_while(|byte| byte.is_ascii_digit()).count());
@@ -127,7 +127,7 @@ pub fn push_clock(out: &mut Vec<u8>, nanos: i64, hour_digits: usize) {
 pub fn parse_clock(text: &[u8]) -> Option<i64> {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
     let mut fields = unsigned.splitn(3, |&byte| byte == b':');
-    let mut next = |scale| i64::try_from(Decimal::parse(fields.next()?)?.units(scale)?).ok().map(i128::from);
+    let mut next = |scale| i64::try_from(SpelledDecimal::parse(fields.next()?)?.units(scale)?).ok().map(i128::from);
     let nanos = (next(0)? * 60 + next(0)?) * 60 * i128::from(SECOND) + next(9)?;
     (if unsigned.len() < text.len() { -nanos } else { nanos }).try_into().ok()
 }
@@ -156,7 +156,7 @@ mod tests {
             let (sign, size, one) = (if units < 0 { "-" } else { "" }, units.unsigned_abs(), 10u128.pow(scale as u32));
             let expected = if scale == 0 { units.to_string() } else { format!("{sign}{}.{:0scale$}", size / one, size % one) };
             prop_assert_eq!(&text, expected.as_bytes());
-            prop_assert_eq!(Decimal::parse(&text).unwrap().units(scale), Some(units));
+            prop_assert_eq!(SpelledDecimal::parse(&text).unwrap().units(scale), Some(units));
         }
 
         #[test]

@@ -7,7 +7,7 @@ use partwise_base::{Error, Result, Watch};
 use partwise_store::Location;
 
 #[derive(Default)]
-pub struct Row {
+pub struct StagedRow {
     line: Vec<u8>,
     text: Vec<u8>,
     /// Where each field ends in `text`, and whether it was in quotes.
@@ -27,8 +27,8 @@ impl Field<'_> {
 }
 
 /// Calls `each` on every row of `file`, and advances `watch` by their bytes.
-pub fn each_row(file: &Location, watch: &Watch, mut each: impl FnMut(&Row) -> Result) -> Result {
-    let (mut text, mut row, mut unreported) = (file.read()?.buffered(), Row::default(), 0);
+pub fn each_row(file: &Location, watch: &Watch, mut each: impl FnMut(&StagedRow) -> Result) -> Result {
+    let (mut text, mut row, mut unreported) = (file.read()?.buffered(), StagedRow::default(), 0);
     watch.check()?;
     while row.read(&mut text).map_err(file.cannot("read"))? {
         each(&row)?;
@@ -42,7 +42,7 @@ pub fn each_row(file: &Location, watch: &Watch, mut each: impl FnMut(&Row) -> Re
     Ok(())
 }
 
-impl Row {
+impl StagedRow {
     /// `None` if `text` is empty.
     pub fn first(mut text: &[u8]) -> Option<Self> {
         let mut row = Self::default();

@@ -9,8 +9,8 @@ use partwise_store::Location;
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, Worksheet, XlsxError};
 
 use super::{FALSE_LEAP_DAY, MAX_COLUMNS, MAX_ROWS, MILLISECOND, MILLISECONDS_A_DAY, SERIAL_1970, cell_name};
-use crate::table::spelling::{DAY, Decimal, parse, parse_bool, parse_clock};
-use crate::table::staged::{Field, Row, each_row};
+use crate::table::spelling::{DAY, SpelledDecimal, parse, parse_bool, parse_clock};
+use crate::table::staged::{Field, StagedRow, each_row};
 use crate::table::{ColumnType, Schema, TableSpec};
 
 pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result {
@@ -23,7 +23,7 @@ pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
         #[cfg(feature = "parquet")]
         Schema::Parquet(_) => return Err(Error::usage("rows of a Parquet file can be copied only to Parquet")),
     };
-    let (header, formats) = (Row::first(&spec.header), LOOKS.map(|(code, _)| Format::new().set_num_format(code)));
+    let (header, formats) = (StagedRow::first(&spec.header), LOOKS.map(|(code, _)| Format::new().set_num_format(code)));
     // A fixed date gives the same rows the same bytes.
     let properties = DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1).map_err(failed)?);
     for (text, table) in files {
@@ -49,14 +49,14 @@ pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
 }
 
 /// A cell that is not text.
-enum Cell {
+enum SheetCell {
     Bool(bool),
-    Number(f64, Option<Look>),
+    Number(f64, Option<CellStyle>),
 }
 
 /// A place in [`LOOKS`].
 #[derive(Clone, Copy)]
-enum Look {
+enum CellStyle {
     LongWhole,
     Date,
     Time,
@@ -79,35 +79,35 @@ const LOOKS: [(&str, u8); 8] = [
     ("[h]:mm:ss.000", 16),
 ];
 
-fn computed(text: &[u8], of: ColumnType) -> Option<Cell> {
+fn computed(text: &[u8], of: ColumnType) -> Option<SheetCell> {
     match of {
         ColumnType::Text | ColumnType::Field(_) => None,
         ColumnType::Number => {
-            number(text).filter(|_| Decimal::parse(text).is_some_and(|n| n.significant_digits() <= 15))
+            number(text).filter(|_| SpelledDecimal::parse(text).is_some_and(|n| n.significant_digits() <= 15))
         }
         ColumnType::Float => number(text),
         ColumnType::Time | ColumnType::Date => time(text),
-        ColumnType::Bool => parse_bool(text).map(Cell::Bool),
+        ColumnType::Bool => parse_bool(text).map(SheetCell::Bool),
     }
 }
 
-fn copied(Field { text, is_quoted }: Field) -> Option<Cell> {
+fn copied(Field { text, is_quoted }: Field) -> Option<SheetCell> {
     if is_quoted {
         return None;
     }
-    number(text).or_else(|| parse_bool(text).map(Cell::Bool)).or_else(|| time(text)).or_else(|| clock(text))
+    number(text).or_else(|| parse_bool(text).map(SheetCell::Bool)).or_else(|| time(text)).or_else(|| clock(text))
 }
 
-fn number(text: &[u8]) -> Option<Cell> {
+fn number(text: &[u8]) -> Option<SheetCell> {
     let number = parse::<f64>(text).filter(|number| number.is_finite())?;
     // Without a format, Excel shows a phone number as 1.38E+10.
-    Some(Cell::Number(
+    Some(SheetCell::Number(
         number,
-        (number.fract() == 0.0 && (1e8..1e16).contains(&number.abs())).then_some(Look::LongWhole),
+        (number.fract() == 0.0 && (1e8..1e16).contains(&number.abs())).then_some(CellStyle::LongWhole),
     ))
 }
 
-fn time(text: &[u8]) -> Option<Cell> {
+fn time(text: &[u8]) -> Option<SheetCell> {
     let time = Written::parse(text).ok()?;
     let (seconds, nanos) = (time.wall_seconds(), i64::from(time.nanos));
     if time.offset.is_some() || time.year < 1900 || nanos % MILLISECOND != 0 {
@@ -118,23 +118,23 @@ fn time(text: &[u8]) -> Option<Cell> {
         millis -= MILLISECONDS_A_DAY;
     }
     let look = match nanos {
-        0 if !text.contains(&b':') => Look::Date,
-        0 => Look::Time,
-        _ => Look::TimeMillis,
+        0 if !text.contains(&b':') => CellStyle::Date,
+        0 => CellStyle::Time,
+        _ => CellStyle::TimeMillis,
     };
-    Some(Cell::Number(millis as f64 / MILLISECONDS_A_DAY as f64, Some(look)))
+    Some(SheetCell::Number(millis as f64 / MILLISECONDS_A_DAY as f64, Some(look)))
 }
 
-fn clock(text: &[u8]) -> Option<Cell> {
+fn clock(text: &[u8]) -> Option<SheetCell> {
     let nanos = parse_clock(text)?;
     let is_time_of_day = (0..DAY).contains(&nanos) && text.get(2) == Some(&b':');
     let look = match (is_time_of_day, text.contains(&b'.')) {
-        (true, false) => Look::Clock,
-        (true, true) => Look::ClockMillis,
-        (false, false) => Look::Duration,
-        (false, true) => Look::DurationMillis,
+        (true, false) => CellStyle::Clock,
+        (true, true) => CellStyle::ClockMillis,
+        (false, false) => CellStyle::Duration,
+        (false, true) => CellStyle::DurationMillis,
     };
-    Some(Cell::Number(nanos as f64 / DAY as f64, Some(look)))
+    Some(SheetCell::Number(nanos as f64 / DAY as f64, Some(look)))
 }
 
 struct Sheet<'a> {
@@ -147,7 +147,7 @@ struct Sheet<'a> {
 
 impl Sheet<'_> {
     /// Fields for which `cell_of` has no cell are text.
-    fn push(&mut self, row: &Row, cell_of: impl Fn(usize, Field) -> Option<Cell>) -> Result {
+    fn push(&mut self, row: &StagedRow, cell_of: impl Fn(usize, Field) -> Option<SheetCell>) -> Result {
         if self.row == MAX_ROWS {
             return Err(Error::failed(
                 "a part has more than the 1,048,576 rows that an Excel sheet holds, counting the header; \
@@ -175,15 +175,15 @@ impl Sheet<'_> {
         Ok(())
     }
 
-    fn write(&mut self, column: u16, text: &[u8], cell: Option<Cell>) -> std::result::Result<(), XlsxError> {
+    fn write(&mut self, column: u16, text: &[u8], cell: Option<SheetCell>) -> std::result::Result<(), XlsxError> {
         match cell {
             None => {
                 let text = str::from_utf8(text).map_err(|cause| XlsxError::ParameterError(cause.to_string()))?;
                 self.cells.write_string(self.row, column, text)
             }
-            Some(Cell::Bool(truth)) => self.cells.write_boolean(self.row, column, truth),
-            Some(Cell::Number(number, None)) => self.cells.write_number(self.row, column, number),
-            Some(Cell::Number(number, Some(look))) => {
+            Some(SheetCell::Bool(truth)) => self.cells.write_boolean(self.row, column, truth),
+            Some(SheetCell::Number(number, None)) => self.cells.write_number(self.row, column, number),
+            Some(SheetCell::Number(number, Some(look))) => {
                 let (needed, width) = (LOOKS[look as usize].1, &mut self.widths[usize::from(column)]);
                 if needed > *width {
                     *width = needed;

@@ -2,7 +2,7 @@
 
 use partwise_base::Result;
 use partwise_engine::BATCH;
-use partwise_format::json::nested::{self, Found, Misfit};
+use partwise_format::json::nested::{self, JsonText, Misfit};
 
 use super::Call;
 use crate::builder::{Type, Typed};
@@ -72,10 +72,10 @@ pub fn elements(
 }
 
 /// Empty text is null, as an empty field is.
-fn cell_of(found: Found, whole: Cell, heap: &mut Heap) -> Cell {
+fn cell_of(found: JsonText, whole: Cell, heap: &mut Heap) -> Cell {
     let start = whole.range().start;
     match found {
-        Found::Within(range) => Cell::text(start + range.start..start + range.end).only_if(!range.is_empty()),
-        Found::Decoded(text) => heap.put_text(text.as_bytes()),
+        JsonText::Within(range) => Cell::text(start + range.start..start + range.end).only_if(!range.is_empty()),
+        JsonText::Decoded(text) => heap.put_text(text.as_bytes()),
     }
 }

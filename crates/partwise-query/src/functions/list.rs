@@ -21,12 +21,12 @@ pub struct List {
 }
 
 /// Adds to the columns until they hold a batch or the list ends, and returns whether it has ended. The error is a fault.
-pub type Expand = Arc<dyn Fn(&[Cell], &mut Progress, &mut Heap, &mut [Vec<Cell>]) -> Expanded + Send + Sync>;
+pub type Expand = Arc<dyn Fn(&[Cell], &mut ListProgress, &mut Heap, &mut [Vec<Cell>]) -> Expanded + Send + Sync>;
 type Expanded = std::result::Result<bool, Cell>;
 
 /// How far one row's list has got.
 #[derive(Default)]
-pub struct Progress {
+pub struct ListProgress {
     /// In bytes or in elements, as the list likes.
     done: usize,
     period: Option<Time>,

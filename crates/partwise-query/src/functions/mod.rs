@@ -15,7 +15,7 @@ pub mod time;
 use std::fmt::Write;
 
 pub use call::Call;
-pub use list::{Expand, List, Progress};
+pub use list::{Expand, List, ListProgress};
 pub use logic::coalesce;
 pub use number::{arithmetic, trimmed};
 use partwise_base::Result;

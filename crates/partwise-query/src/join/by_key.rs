@@ -84,7 +84,7 @@ impl Stage for ByKey {
     }
 
     fn mapper<'a>(&'a self, feed: usize, reader: &'a Reader) -> Box<dyn Mapper + 'a> {
-        let pairs = Pairs { texts: self.join.table.text_keys(), ..Pairs::default() };
+        let pairs = JoinPairs { texts: self.join.table.text_keys(), ..JoinPairs::default() };
         if feed > 0 {
             let evaluator = self.join.table.rows.evaluator(reader);
             return Box::new(TableMapper { stage: self, evaluator, rows: TableRows::default(), pairs });
@@ -105,13 +105,13 @@ impl Stage for ByKey {
 
 /// Makes pairs.
 #[derive(Default)]
-struct Pairs {
+struct JoinPairs {
     texts: usize,
     loose: Loose,
     key: Vec<u8>,
 }
 
-impl Pairs {
+impl JoinPairs {
     fn push(&mut self, key: &[u8], tag: Tag, position: u64, value: &[u8], out: &mut Collector) -> Result {
         let loose = self.loose.form(key, self.texts);
         self.key.clear();
@@ -148,7 +148,7 @@ struct TableMapper<'a> {
     stage: &'a ByKey,
     evaluator: Evaluator<'a>,
     rows: TableRows,
-    pairs: Pairs,
+    pairs: JoinPairs,
 }
 
 impl Mapper for TableMapper<'_> {
@@ -172,7 +172,7 @@ struct InputMapper<'a> {
     reader: &'a Reader,
     evaluator: Evaluator<'a>,
     keys: Keys,
-    pairs: Pairs,
+    pairs: JoinPairs,
 }
 
 impl Mapper for InputMapper<'_> {

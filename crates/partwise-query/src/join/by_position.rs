@@ -52,17 +52,17 @@ impl Stage for ByPosition {
     }
 
     fn mapper<'a>(&'a self, _: usize, _: &'a Reader) -> Box<dyn Mapper + 'a> {
-        Box::new(Pieces)
+        Box::new(RecordPieces)
     }
 
     fn reducer(&self) -> Box<dyn Reducer + '_> {
-        Box::new(Pieces)
+        Box::new(RecordPieces)
     }
 }
 
-struct Pieces;
+struct RecordPieces;
 
-impl Mapper for Pieces {
+impl Mapper for RecordPieces {
     fn map(&mut self, block: &mut Block, out: &mut Collector) -> Result {
         for &row in &block.rows {
             let (len, piece) = block.bytes[block.record(row)].split_first_chunk().expect("`put_piece` wrote it");
@@ -73,7 +73,7 @@ impl Mapper for Pieces {
     }
 }
 
-impl Reducer for Pieces {
+impl Reducer for RecordPieces {
     fn reduce(&mut self, _: &Part, pairs: &mut Merge, out: &mut RowWriter) -> Result {
         let (mut place, mut pieces, mut record) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(first) = pairs.peek() {

@@ -22,10 +22,10 @@ pub struct HotRows {
     table: Arc<JoinedTable>,
     side: Side,
     feed: usize,
-    stored: OnceLock<Result<Stored>>,
+    stored: OnceLock<Result<StoredKey>>,
 }
 
-struct Stored {
+struct StoredKey {
     file: File,
     len: u64,
     /// Each key's pieces of the file, which hold whole rows.
@@ -38,7 +38,7 @@ impl HotRows {
         Self { table, side, feed, stored: OnceLock::new() }
     }
 
-    fn store(&self) -> Result<Stored> {
+    fn store(&self) -> Result<StoredKey> {
         // The table takes none of its share of memory, so sorting it can.
         let settings = Settings { memory: self.side.settings().memory / 4, threads: 1, ..self.side.settings().clone() };
         let shuffle = Shuffle::new(Parts::ONE, None, &settings);
@@ -54,7 +54,7 @@ impl HotRows {
 
         let file = tempfile::tempfile_in(&settings.temp_dir).map_err(|cause| self.cannot("write", cause))?;
         let (mut stored, mut key, mut rows) =
-            (Stored { file, len: 0, pieces: Default::default() }, Vec::new(), Vec::new());
+            (StoredKey { file, len: 0, pieces: Default::default() }, Vec::new(), Vec::new());
         shuffle.drain(|pair| {
             if pair.key != key || rows.len() > HOT_BYTES {
                 stored.add(&key, &mut rows).map_err(|cause| self.cannot("write", cause))?;
@@ -72,7 +72,7 @@ impl HotRows {
     }
 }
 
-impl Stored {
+impl StoredKey {
     /// Keeps `rows` if their key is hot, and empties them.
     fn add(&mut self, key: &[u8], rows: &mut Vec<u8>) -> std::io::Result<()> {
         if rows.len() > HOT_BYTES || self.pieces.contains_key(key) {

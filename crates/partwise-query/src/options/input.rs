@@ -21,7 +21,7 @@ pub struct InputArgs {
     pub no_header: bool,
     /// Call a header's names otherwise, such as 'Total kWh=kwh,Energy=kwh'
     #[arg(long, value_name = "OLD=NEW", allow_hyphen_values = true, value_parser = parse_renames)]
-    pub rename: Vec<Renames>,
+    pub rename: Vec<RenameOptions>,
     /// Such as ';', '::', '\x01', `tab`, or `blanks` for runs of spaces and tabs [default: tab, comma, semicolon, bar or Ctrl-A]
     #[arg(short, long, value_name = "TEXT")]
     pub delimiter: Option<Delimiter>,
@@ -86,7 +86,7 @@ pub struct InputArgs {
 }
 
 /// One value of `--rename`. Under this name, clap does not take it for several values.
-type Renames = Vec<(String, String)>;
+type RenameOptions = Vec<(String, String)>;
 
 impl InputArgs {
     /// The options for a table at this address that is joined to input with these.

@@ -14,7 +14,7 @@ use partwise_store::encoding::BOM;
 use partwise_store::output::{Encoder, JobEntry};
 
 use self::printer::{Printer, Style};
-pub use self::target::Target;
+pub use self::target::OutputChoice;
 use crate::builder::{Builder, Type, Typed};
 use crate::options::CommonArgs;
 use crate::route::Route;
@@ -37,7 +37,7 @@ pub struct RowOutput {
     /// For each column, the index of the input's field that it passes on unchanged.
     fields: Vec<Option<usize>>,
     printer: Printer,
-    target: Target,
+    target: OutputChoice,
     /// Whether all parts share one stream, where each row starts with its part.
     has_part_column: bool,
     /// The format in words, as an output folder stores it.
@@ -52,7 +52,7 @@ impl RowOutput {
         columns: &[(String, Typed)],
         bind: impl FnMut(&Expr) -> Result<Typed>,
     ) -> Result<Self> {
-        let mut target = Target::new(options.common, route)?;
+        let mut target = OutputChoice::new(options.common, route)?;
         target.stem = options.stem;
         let style = choose_style(options, route, &target)?;
         let has_part_column = route.is_routed && target.is_stdout;
@@ -139,7 +139,7 @@ impl RowOutput {
     }
 }
 
-fn choose_style(options: OutputOptions, route: &Route, target: &Target) -> Result<Style> {
+fn choose_style(options: OutputOptions, route: &Route, target: &OutputChoice) -> Result<Style> {
     let format = options.format.or(target.format);
     target.check(format)?;
     if format.is_none() {

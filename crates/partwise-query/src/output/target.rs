@@ -22,7 +22,7 @@ fn unwritable_extension(file: &Path) -> Option<&'static str> {
     UNWRITABLE.into_iter().find(|known| extension.eq_ignore_ascii_case(known))
 }
 
-pub struct Target {
+pub struct OutputChoice {
     pub is_stdout: bool,
     /// By the extension.
     pub format: Option<Format>,
@@ -45,7 +45,7 @@ impl CommonArgs {
     }
 }
 
-impl Target {
+impl OutputChoice {
     pub fn new(args: &CommonArgs, route: &Route) -> Result<Self> {
         let file = args.name.as_ref().map(PathBuf::from).or(args.output().map(PathBuf::from)).unwrap_or_default();
         let named_codec = Codec::of(&file);

@@ -9,7 +9,7 @@ use super::{Need, shell_word};
 use crate::options::InputArgs;
 use crate::value::{NumberStyle, TimeStyle};
 
-pub struct Columns {
+pub struct PeekedColumns {
     /// What each reads as, given the `needs`.
     pub kinds: Vec<&'static str>,
     pub needs: Vec<Need>,
@@ -35,7 +35,7 @@ const DATES: [&str; 11] = [
 ];
 const CLOCKS: [&str; 7] = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z"];
 
-impl Columns {
+impl PeekedColumns {
     pub fn new(sample: &Sample, reading: &InputArgs) -> Result<Self> {
         let numbers =
             NumberStyle { point: if reading.decimal_comma { b',' } else { b'.' }, thousands: reading.thousands };

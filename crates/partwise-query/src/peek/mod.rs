@@ -14,7 +14,7 @@ use clap::Args;
 use partwise_base::{Error, Result, quoted};
 use partwise_format::input::{self, Delimiter, Header, Layout, Source};
 
-use self::columns::Columns;
+use self::columns::PeekedColumns;
 use self::sample::Sample;
 use crate::options::InputArgs;
 
@@ -65,10 +65,10 @@ pub fn peek(args: &PeekArgs, words: &[String]) -> Result<String> {
     };
     let is_header_open =
         !sample.layout.names_columns() && !reading.header && !reading.no_header && reading.columns.is_empty();
-    if is_header_open && !Columns::new(&sample, &reading)?.have_header(&sample.layout.names) {
+    if is_header_open && !PeekedColumns::new(&sample, &reading)?.have_header(&sample.layout.names) {
         sample = Sample::read(&source, &reading, Header::Absent)?;
     }
-    let columns = Columns::new(&sample, &reading)?;
+    let columns = PeekedColumns::new(&sample, &reading)?;
 
     let mut out = format!("{}\n", source.name);
     describe_file(&sample.layout, &mut out);
@@ -134,7 +134,7 @@ fn compare_header(other: &Source, first: &Layout, reading: &InputArgs, out: &mut
     }
 }
 
-fn describe_columns(sample: &Sample, columns: &Columns, reading: &InputArgs, out: &mut String) {
+fn describe_columns(sample: &Sample, columns: &PeekedColumns, reading: &InputArgs, out: &mut String) {
     let given = input::parse_columns(&reading.columns.join(",")).unwrap_or_default();
     let width = columns.kinds.len() as isize;
     let rows = columns.kinds.iter().enumerate().map(|(slot, kind)| {

@@ -9,7 +9,7 @@ use partwise_format::input::Block;
 use super::level::{Action, Join, JoinKind, Level, Matches};
 use super::record::Found;
 use super::walk::{Tuples, Walk, gather};
-use crate::functions::{Expand, Progress};
+use crate::functions::{Expand, ListProgress};
 use crate::index::{Index, Loose, describe_texts};
 use crate::program::Frame;
 use crate::syntax::Span;
@@ -40,7 +40,7 @@ struct Pending {
 type Deeper<'d> = dyn FnMut(&mut Walk, &mut Tuples, &mut Block) -> Result + 'd;
 
 /// One batch of tuples at a level.
-struct Run<'r, 'a> {
+struct LevelRun<'r, 'a> {
     walk: &'r mut Walk<'a>,
     tuples: &'r Tuples,
     block: &'r mut Block,
@@ -73,7 +73,7 @@ impl<'a> Expansion<'a> {
     ) -> Result {
         let Self { depth, level, pending, counts, keys, numbers, loose } = self;
         let args: Vec<_> = (0..level.takes.len()).map(|result| frame.result(result)).collect();
-        let mut run = Run { mark: walk.heap.mark(), walk, tuples, block, pending, deeper };
+        let mut run = LevelRun { mark: walk.heap.mark(), walk, tuples, block, pending, deeper };
         match &level.action {
             Action::Each { expand, has_place, span } => run.each(expand, *has_place, span, &args, counts)?,
             Action::Join(join) => {
@@ -115,7 +115,7 @@ pub fn can_match(kinds: &[Kind], columns: &[&[Cell]], at: usize) -> bool {
     kinds.iter().zip(columns).all(is_value)
 }
 
-impl Run<'_, '_> {
+impl LevelRun<'_, '_> {
     fn each(&mut self, expand: &Expand, has_place: bool, span: &Span, args: &[&[Cell]], counts: &mut [u64]) -> Result {
         let (mut cells, most) = (vec![Cell::NULL; args.len()], self.walk.rows.max_each);
         for (at, &origin) in self.tuples.origins.iter().enumerate() {
@@ -126,7 +126,7 @@ impl Run<'_, '_> {
             for (cell, column) in cells.iter_mut().zip(args) {
                 *cell = column[at];
             }
-            let (mut progress, mut places, mut has_ended) = (Progress::default(), 0, false);
+            let (mut progress, mut places, mut has_ended) = (ListProgress::default(), 0, false);
             while !has_ended && !self.walk.is_bad(origin) {
                 let Pending { parents, columns, .. } = &mut *self.pending;
                 let expanded = expand(&cells, &mut progress, &mut self.walk.heap, columns);
@@ -233,7 +233,7 @@ struct Probe<'p> {
 }
 
 impl Probe<'_> {
-    fn in_memory(&mut self, index: &Index, numbers: &mut Vec<u32>, run: &mut Run) -> Result {
+    fn in_memory(&mut self, index: &Index, numbers: &mut Vec<u32>, run: &mut LevelRun) -> Result {
         index.find(self.keys, numbers);
         let may_be_unmatched = run.walk.are_joined;
         if index.has_unique_keys() && !may_be_unmatched {
@@ -254,7 +254,7 @@ impl Probe<'_> {
     }
 
     /// Where no tuple has several matches, the table's columns can be filled one at a time.
-    fn one_to_one(&mut self, index: &Index, numbers: &mut Vec<u32>, run: &mut Run) -> Result {
+    fn one_to_one(&mut self, index: &Index, numbers: &mut Vec<u32>, run: &mut LevelRun) -> Result {
         let mut parents = std::mem::take(&mut run.pending.parents);
         parents.extend(0..numbers.len() as u16);
         if numbers.contains(&u32::MAX) {
@@ -280,12 +280,12 @@ impl Probe<'_> {
     }
 
     /// A key that the tuple nearly matches, unless one has been found already.
-    fn near<'i>(&mut self, index: &'i Index, at: usize, run: &Run) -> Option<&'i [u8]> {
+    fn near<'i>(&mut self, index: &'i Index, at: usize, run: &LevelRun) -> Option<&'i [u8]> {
         let is_wanted = run.walk.matchings[self.depth].near_miss.is_none();
         if is_wanted { index.near(self.keys.get(at), self.loose) } else { None }
     }
 
-    fn in_records(&mut self, run: &mut Run) -> Result {
+    fn in_records(&mut self, run: &mut LevelRun) -> Result {
         let (mut bytes, gives) = (Vec::new(), &self.level.gives);
         for (at, &origin) in run.tuples.origins.iter().enumerate() {
             if self.is_from_later_table(at, run) {
@@ -314,17 +314,17 @@ impl Probe<'_> {
     }
 
     /// Whether the tuple stands for a row of a later full join's table, which no earlier level may drop or multiply.
-    fn is_from_later_table(&self, at: usize, run: &Run) -> bool {
+    fn is_from_later_table(&self, at: usize, run: &LevelRun) -> bool {
         run.walk.unmatched_at(run.tuples.origins[at]).is_some_and(|level| level > self.depth)
     }
 
     /// Counts a tuple that has several matches or none, and keeps one with none unless the join is inner.
-    fn settle(&self, at: usize, matches: u64, near: Option<&[u8]>, run: &mut Run) -> Result {
+    fn settle(&self, at: usize, matches: u64, near: Option<&[u8]>, run: &mut LevelRun) -> Result {
         self.count(at, matches, near, run);
         if matches == 0 && self.join.kind != JoinKind::Inner { run.add_nulls(at) } else { Ok(()) }
     }
 
-    fn count(&self, at: usize, matches: u64, near: Option<&[u8]>, run: &mut Run) {
+    fn count(&self, at: usize, matches: u64, near: Option<&[u8]>, run: &mut LevelRun) {
         if !run.walk.is_trial {
             let Walk { matchings, heap, .. } = &mut *run.walk;
             let matching: &mut Matching = &mut matchings[self.depth];

@@ -20,7 +20,7 @@ pub struct RowScope {
     pub levels: Vec<BoundLevel>,
     /// What each [`ProgramInput::Carried`] holds.
     pub carried: Vec<Carried>,
-    names: Vec<Name>,
+    names: Vec<DefinedName>,
     /// The names being bound, the innermost last.
     binding: Vec<usize>,
 }
@@ -65,14 +65,14 @@ pub enum Definition {
     Join { kind: JoinKind, clause: JoinClause, table: usize },
 }
 
-struct Name {
+struct DefinedName {
     name: String,
     definition: Definition,
-    meaning: Option<Meaning>,
+    meaning: Option<NameMeaning>,
 }
 
 #[derive(Clone)]
-enum Meaning {
+enum NameMeaning {
     Value(Typed),
     Level(usize),
 }
@@ -112,7 +112,7 @@ impl RowScope {
         if self.names.iter().any(|other| same_name(&other.name, name)) {
             return Err(span.mistake(format_args!("the name {name} is given twice")));
         }
-        self.names.push(Name { name: name.into(), definition, meaning: None });
+        self.names.push(DefinedName { name: name.into(), definition, meaning: None });
         Ok(())
     }
 
@@ -185,8 +185,8 @@ impl RowScope {
         let found = self.find(name).filter(|&index| !matches!(self.names[index].definition, Definition::Join { .. }));
         let Some(index) = found else { return self.columns.bind(column, span, builder) };
         match self.meaning(index, span, builder)? {
-            Meaning::Value(typed) => Ok(typed),
-            Meaning::Level(level) => {
+            NameMeaning::Value(typed) => Ok(typed),
+            NameMeaning::Level(level) => {
                 let BoundLevel::Each { list, .. } = &self.levels[level] else {
                     unreachable!("joins are left out above")
                 };
@@ -208,7 +208,7 @@ impl RowScope {
         let Node::Column(name) = &expr.node else { return Ok(None) };
         let found = self.find(name).filter(|&index| !matches!(self.names[index].definition, Definition::Let(_)));
         match found.map(|index| self.meaning(index, &expr.span, builder)).transpose()? {
-            Some(Meaning::Level(level)) => Ok(Some(level)),
+            Some(NameMeaning::Level(level)) => Ok(Some(level)),
             _ => Ok(None),
         }
     }
@@ -269,7 +269,7 @@ impl RowScope {
     }
 
     /// `span` is where the name is used.
-    fn meaning(&mut self, index: usize, span: &Span, builder: &mut Builder) -> Result<Meaning> {
+    fn meaning(&mut self, index: usize, span: &Span, builder: &mut Builder) -> Result<NameMeaning> {
         if let Some(meaning) = &self.names[index].meaning {
             return Ok(meaning.clone());
         }
@@ -283,7 +283,7 @@ impl RowScope {
         }
         self.binding.push(index);
         let meaning = match self.names[index].definition.clone() {
-            Definition::Let(expr) => Meaning::Value(bind(&expr, self, builder)?),
+            Definition::Let(expr) => NameMeaning::Value(bind(&expr, self, builder)?),
             Definition::Each(expr) => self.bind_list(&expr, builder).map(|level| self.add_level(level))?,
             Definition::Join { kind, clause, table } => {
                 let keys = self.bind_keys(&clause, table, builder)?;
@@ -295,9 +295,9 @@ impl RowScope {
         Ok(meaning)
     }
 
-    fn add_level(&mut self, level: BoundLevel) -> Meaning {
+    fn add_level(&mut self, level: BoundLevel) -> NameMeaning {
         self.levels.push(level);
-        Meaning::Level(self.levels.len() - 1)
+        NameMeaning::Level(self.levels.len() - 1)
     }
 
     fn bind_list(&mut self, expr: &Expr, builder: &mut Builder) -> Result<BoundLevel> {

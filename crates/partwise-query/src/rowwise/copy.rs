@@ -12,16 +12,16 @@ use partwise_store::encoding::BOM;
 use partwise_store::output::{Encoder, JobEntry};
 
 use crate::options::CommonArgs;
-use crate::output::Target;
+use crate::output::OutputChoice;
 use crate::route::Route;
 
 pub struct CopiedOutput {
-    target: Target,
+    target: OutputChoice,
 }
 
 impl CopiedOutput {
     pub fn new(args: &CommonArgs, route: &Route) -> Result<Self> {
-        Ok(Self { target: Target::new(args, route)? })
+        Ok(Self { target: OutputChoice::new(args, route)? })
     }
 
     /// It adds the format and the columns to `job`.

@@ -26,7 +26,7 @@ use crate::syntax::{Span, parse_items};
 use crate::window::{WindowCalls, WindowScope, Windows};
 
 /// What the three commands differ in.
-struct Command<'a> {
+struct RowCommand<'a> {
     name: &'static str,
     binder: RowBinder<'a>,
     route: Route,
@@ -40,13 +40,13 @@ struct Command<'a> {
 }
 
 pub fn add_map(args: &MapArgs, place: &StepPlace, assembly: &mut Assembly) -> Result<StepColumns> {
-    let command = Command::unordered("map", &args.by, &args.common, &args.layout, place)?;
-    Command { select: Some(&args.select), ..command }.add(place, assembly)
+    let command = RowCommand::unordered("map", &args.by, &args.common, &args.layout, place)?;
+    RowCommand { select: Some(&args.select), ..command }.add(place, assembly)
 }
 
 pub fn add_split(args: &SplitArgs, place: &StepPlace, assembly: &mut Assembly) -> Result<StepColumns> {
     let layout = LayoutArgs::default();
-    let command = Command::unordered("split", &args.by, &args.common, &layout, place)?;
+    let command = RowCommand::unordered("split", &args.by, &args.common, &layout, place)?;
     if !command.route.is_routed && args.common.filter.is_none() && args.common.join.is_empty() {
         return Err(Error::usage("split needs a rule: --route EXPR, or --parts N --by EXPRS"));
     }
@@ -68,10 +68,10 @@ pub fn add_sort(args: &SortArgs, place: &StepPlace, assembly: &mut Assembly) -> 
     let order = Order::new(ordering, |expr| binder.bind_key(expr))?;
     let route = Route::new(&mut binder, &[], ordering.ranges || common.parts.is_some() && common.route.is_none())?;
     let (top, select) = (ordering.top.map(u64::from), Some(&select[..]).filter(|select| !select.is_empty()));
-    Command { name: "sort", binder, route, order, keys: Vec::new(), top, select, layout }.add(place, assembly)
+    RowCommand { name: "sort", binder, route, order, keys: Vec::new(), top, select, layout }.add(place, assembly)
 }
 
-impl<'a> Command<'a> {
+impl<'a> RowCommand<'a> {
     fn unordered(
         name: &'static str,
         by: &[String],

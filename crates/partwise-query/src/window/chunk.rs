@@ -43,7 +43,7 @@ pub struct Scanned<'a, 'p> {
 
 /// Where a row stands.
 #[derive(Clone, Copy, Default)]
-struct Standing {
+struct RowStanding {
     window: usize,
     /// The rows of the chunk before its window.
     start: u64,
@@ -55,7 +55,7 @@ struct Standing {
 
 /// Reads one call's result for row after row.
 enum ResultReader<'a> {
-    Counted(fn(&Standing) -> u64),
+    Counted(fn(&RowStanding) -> u64),
     /// The value `by` rows later. The replay is at the row of the chunk with the index `next`.
     Shifted {
         replay: Replay<'a>,
@@ -106,7 +106,7 @@ impl<'a> WindowChunk<'a> {
         }
         let mut sent: Vec<_> = self.windows.sent.iter().map(|typed| (typed.kind(), Vec::new())).collect();
         let (mut rows, mut frame, mut windows) = (self.rows.replay(Bookmark::default())?, program.frame(), Vec::new());
-        let (mut row, mut left, mut before) = (Standing::default(), self.lens.iter().sum::<u64>(), 0);
+        let (mut row, mut left, mut before) = (RowStanding::default(), self.lens.iter().sum::<u64>(), 0);
         while left > 0 {
             self.watch.check()?;
             heap.reset(0);
@@ -187,7 +187,7 @@ fn describe(sent: &[(Kind, Vec<Cell>)], at: usize, heap: &Heap) -> Vec<u8> {
     text
 }
 
-impl Standing {
+impl RowStanding {
     #[inline]
     fn advance(&mut self, is_tie: bool, lens: &[u64]) {
         if self.number == lens[self.window] {
@@ -207,7 +207,7 @@ impl<'a> ResultReader<'a> {
 
     /// `len` is that of the row's window. The heap is empty of earlier results if the row `starts_batch`.
     #[inline]
-    fn read(&mut self, row: &Standing, len: u64, starts_batch: bool, heap: &mut Heap) -> Result<Cell> {
+    fn read(&mut self, row: &RowStanding, len: u64, starts_batch: bool, heap: &mut Heap) -> Result<Cell> {
         match self {
             Self::Counted(count) => Ok(Cell::integer(count(row) as i64)),
             Self::Shifted { replay, kind, by, next } => {

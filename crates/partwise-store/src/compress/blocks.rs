@@ -30,7 +30,7 @@ pub fn compress(raw: Raw, plain: &[u8]) -> io::Result<Vec<u8>> {
     Ok(packed)
 }
 
-pub struct Decoder<R> {
+pub struct BlockDecoder<R> {
     raw: Raw,
     packed: R,
     chunk: Vec<u8>,
@@ -39,7 +39,7 @@ pub struct Decoder<R> {
     owed: usize,
 }
 
-impl<R: BufRead> Decoder<R> {
+impl<R: BufRead> BlockDecoder<R> {
     pub fn new(raw: Raw, packed: R) -> Self {
         Self { raw, packed, chunk: Vec::new(), plain: Cursor::default(), owed: 0 }
     }
@@ -69,7 +69,7 @@ impl<R: BufRead> Decoder<R> {
     }
 }
 
-impl<R: BufRead> Read for Decoder<R> {
+impl<R: BufRead> Read for BlockDecoder<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.plain.fill_buf()?.is_empty() {
             if self.owed > 0 {

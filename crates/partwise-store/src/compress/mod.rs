@@ -62,8 +62,8 @@ impl Codec {
             // A file says how much memory it wants, here in KiB. `xz -9` asks for a quarter of this.
             Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(packed, true, 260 << 10)),
             Self::Deflate => Box::new(MultiZlibDecoder(ZlibDecoder::new(Box::new(packed)))),
-            Self::Snappy => Box::new(blocks::Decoder::new(Raw::Snappy, packed)),
-            Self::Lz4 => Box::new(blocks::Decoder::new(Raw::Lz4, packed)),
+            Self::Snappy => Box::new(blocks::BlockDecoder::new(Raw::Snappy, packed)),
+            Self::Lz4 => Box::new(blocks::BlockDecoder::new(Raw::Lz4, packed)),
         })
     }
 

@@ -13,10 +13,10 @@ use crate::{Entry, Location};
 
 pub struct RejectsFile {
     pub location: Location,
-    place: Place,
+    place: RejectsPlace,
 }
 
-enum Place {
+enum RejectsPlace {
     /// At this path in the output folder, and committed with it.
     Inside(String),
     Apart(Box<Output>),
@@ -55,7 +55,7 @@ impl RejectsFile {
 
         let place = match inside {
             Some(path) => match path.to_str() {
-                Some(text) if text.starts_with('_') && !path.starts_with(SUCCESS) => Place::Inside(text.into()),
+                Some(text) if text.starts_with('_') && !path.starts_with(SUCCESS) => RejectsPlace::Inside(text.into()),
                 _ => {
                     return Err(Error::usage(
                         "inside the output folder, the file of rejects needs a name that starts with `_`, \
@@ -65,7 +65,9 @@ impl RejectsFile {
             },
             None => {
                 let (location, replace, job) = (location.clone(), Replace::Overwrite, JobEntry::default());
-                Place::Apart(Output::begin(Target { location, names: None, replace, sync, job, convert: None })?.into())
+                RejectsPlace::Apart(
+                    Output::begin(Target { location, names: None, replace, sync, job, convert: None })?.into(),
+                )
             }
         };
         Ok(Self { location, place })
@@ -80,13 +82,13 @@ impl RejectsFile {
     ) -> Result<Option<(Location, String)>> {
         const STAGED: &str = "rejects";
         match (self.place, output) {
-            (Place::Inside(path), Some(output)) => {
+            (RejectsPlace::Inside(path), Some(output)) => {
                 let file = output.folder().join(STAGED);
                 file.write_with(|out| fill(out))?;
                 Ok(Some((file, path)))
             }
-            (Place::Inside(_), None) => Ok(None),
-            (Place::Apart(apart), _) => {
+            (RejectsPlace::Inside(_), None) => Ok(None),
+            (RejectsPlace::Apart(apart), _) => {
                 let file = apart.folder().join(STAGED);
                 file.write_with(|out| fill(out))?;
                 let bytes = file.read()?.range.end;

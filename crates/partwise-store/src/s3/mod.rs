@@ -19,7 +19,7 @@ use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path as Key;
 use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use self::settings::Settings;
+use self::settings::S3Settings;
 use self::upload::PieceSize;
 use super::network::{FIRST_ANSWER, changed, check_range, joined, missing, misuse, wait, within};
 use super::{Entry, ReadAt, Remote, Stamp, Store, Upload};
@@ -43,7 +43,7 @@ impl S3 {
         // This fails only if the program has chosen a provider already, and that one will do.
         #[allow(deprecated, reason = "for its lack of post-quantum key exchange; the other provider is aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let Settings { builder, http, server, piece_size } = Settings::new(bucket, variables)?;
+        let S3Settings { builder, http, server, piece_size } = S3Settings::new(bucket, variables)?;
         let client = builder.with_http_connector(http::Connector).build().map_err(misuse)?;
         let prefix = format!("s3://{bucket}");
         Ok(Arc::new(Self {

@@ -12,7 +12,7 @@ use super::profile::{Profile, Variables};
 use super::upload::PieceSize;
 use crate::network::misuse;
 
-pub struct Settings {
+pub struct S3Settings {
     pub builder: AmazonS3Builder,
     pub http: ClientOptions,
     /// What messages call the server.
@@ -20,7 +20,7 @@ pub struct Settings {
     pub piece_size: PieceSize,
 }
 
-impl Settings {
+impl S3Settings {
     pub fn new(bucket: &str, mut variables: Variables) -> io::Result<Self> {
         if !bucket.starts_with(|first: char| first.is_ascii_alphanumeric()) || !is_name(bucket) {
             return Err(misuse("it does not name a bucket, as s3://BUCKET/KEY does"));
@@ -141,9 +141,9 @@ mod tests {
     const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "own"), ("AWS_SECRET_ACCESS_KEY", "secret")];
 
     /// Builds no client, so nothing is contacted.
-    fn settings(bucket: &str, variables: &[(&str, &str)]) -> Result<Settings, String> {
+    fn settings(bucket: &str, variables: &[(&str, &str)]) -> Result<S3Settings, String> {
         let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        Settings::new(bucket, variables).map_err(|error| error.to_string())
+        S3Settings::new(bucket, variables).map_err(|error| error.to_string())
     }
 
     #[test]

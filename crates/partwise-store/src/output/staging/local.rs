@@ -23,12 +23,12 @@ pub struct LocalStaging {
     home: PathBuf,
     folder: Location,
     sync: bool,
-    alive: Option<Claim>,
+    alive: Option<OutputClaim>,
     publishing: Option<FileLock>,
 }
 
 /// The locks on a staging folder.
-struct Claim {
+struct OutputClaim {
     file: FileLock,
     /// 0.1.0 locks the folder itself, and clears any that it can lock. Not every system can open a folder.
     _folder: Option<File>,
@@ -228,15 +228,15 @@ fn check_not_held(output: &Location) -> Result {
 }
 
 /// `None` if a live run has `folder`.
-fn claim(folder: &Path) -> io::Result<Option<Claim>> {
+fn claim(folder: &Path) -> io::Result<Option<OutputClaim>> {
     let open = File::open(folder).ok();
     if let Some(Err(TryLockError::WouldBlock)) = open.as_ref().map(File::try_lock) {
         return Ok(None);
     }
-    Ok(FileLock::try_take(&folder.join(ALIVE))?.map(|file| Claim { file, _folder: open }))
+    Ok(FileLock::try_take(&folder.join(ALIVE))?.map(|file| OutputClaim { file, _folder: open }))
 }
 
-fn claim_new_folder(home: &Path) -> io::Result<(PathBuf, Claim)> {
+fn claim_new_folder(home: &Path) -> io::Result<(PathBuf, OutputClaim)> {
     loop {
         let folder = home.join(format!("{PREFIX}{:016x}", lease::random()));
         fs::create_dir(&folder)?;

@@ -41,7 +41,7 @@ const OF_VOLUME: [&str; 9] = [
 
 /// Paths in the output, in the order in which they move. The empty path is the whole output.
 #[derive(Serialize, Deserialize)]
-struct List {
+struct RenameList {
     old: Vec<PathBuf>,
     new: Vec<PathBuf>,
 }
@@ -49,7 +49,7 @@ struct List {
 struct Renames<'a> {
     output: &'a Location,
     pending: Location,
-    list: List,
+    list: RenameList,
     sync: bool,
 }
 
@@ -63,7 +63,7 @@ pub fn replace(output: &Location, new: &Location, staging: &Location, is_fixed: 
     let prepared = staging.join(".pending");
     new.rename(&prepared.join(NEW))?;
     if !is_fixed {
-        let list = List { old: vec![PathBuf::new()], new: vec![PathBuf::new()] };
+        let list = RenameList { old: vec![PathBuf::new()], new: vec![PathBuf::new()] };
         let whole = Renames { output, pending: pending_beside(output), list, sync };
         if whole.run(&prepared)? {
             return Ok(whole.pending);
@@ -76,7 +76,7 @@ pub fn replace(output: &Location, new: &Location, staging: &Location, is_fixed: 
     old.sort_by_key(|path| path != Path::new(SUCCESS));
     let mut new: Vec<PathBuf> = prepared.join(NEW).list()?.into_iter().map(|(name, _)| name.into()).collect();
     new.sort_by_key(|path| path == Path::new(SUCCESS));
-    let in_place = Renames { output, pending: output.join(PENDING_INSIDE), list: List { old, new }, sync };
+    let in_place = Renames { output, pending: output.join(PENDING_INSIDE), list: RenameList { old, new }, sync };
     in_place.run(&prepared)?;
     Ok(in_place.pending)
 }
@@ -85,7 +85,7 @@ pub fn replace(output: &Location, new: &Location, staging: &Location, is_fixed: 
 pub fn recover(output: &Location, pending: Location) -> Result {
     let file = pending.join(LIST);
     let stays_inside = |path: &PathBuf| path.to_str().is_some_and(|path| path.is_empty() || is_inside(path));
-    let undo = || match serde_json::from_slice::<List>(&file.read_all()?) {
+    let undo = || match serde_json::from_slice::<RenameList>(&file.read_all()?) {
         Ok(list) if !list.new.is_empty() && list.old.iter().chain(&list.new).all(stays_inside) => {
             let renames = Renames { output, pending: pending.clone(), list, sync: true };
             if renames.has_committed()? { renames.sync_folders() } else { renames.undo() }
