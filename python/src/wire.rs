@@ -12,7 +12,7 @@ pub const GREETING: &[u8] = b"\0partwise worker\n";
 pub const FRAME_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum MessageKind {
     /// The first request: the pickled functions. It has no reply.
     Job,
     /// The bytes that totals may take, whether to stop at a bad row, and the fields in a row. Then each row's position
@@ -38,18 +38,18 @@ pub enum Kind {
     Done,
 }
 
-const KINDS: [Kind; 11] = {
-    use Kind::*;
+const KINDS: [MessageKind; 11] = {
+    use MessageKind::*;
     [Job, Map, Finish, Reduce, Stop, Pairs, Lines, BadRow, Warning, Failed, Done]
 };
 
-pub struct Frame {
-    pub kind: Kind,
+pub struct Message {
+    pub kind: MessageKind,
     pub bytes: Vec<u8>,
 }
 
-impl Frame {
-    pub fn head(kind: Kind, len: usize) -> [u8; 9] {
+impl Message {
+    pub fn head(kind: MessageKind, len: usize) -> [u8; 9] {
         let mut head = [kind as u8; 9];
         head[1..].copy_from_slice(&(len as u64).to_le_bytes());
         head

@@ -7,9 +7,9 @@ use partwise_format::input::{Block, Reader, Row};
 
 use super::PythonStage;
 use super::pool::Worker;
-use crate::wire::{Failure, Frame, Kind, put_bytes, put_number, take_number};
+use crate::wire::{Failure, Message, MessageKind, put_bytes, put_number, take_number};
 
-pub struct MapTask<'a> {
+pub struct WorkerMapper<'a> {
     stage: &'a PythonStage,
     reader: &'a Reader,
     /// It is dropped after a failure, and another is started should the engine look for one in an earlier file.
@@ -21,7 +21,7 @@ pub struct MapTask<'a> {
     rows: Vec<Row>,
 }
 
-impl Mapper for MapTask<'_> {
+impl Mapper for WorkerMapper<'_> {
     fn map(&mut self, block: &mut Block, out: &mut Collector) -> Result {
         // A dry run counts each pair.
         let combines = self.stage.outline.combines_early && !out.is_tallying();
@@ -31,16 +31,16 @@ impl Mapper for MapTask<'_> {
             return Ok(());
         }
         let mut worker = self.worker.take().map_or_else(|| self.stage.pool.take(), Ok)?;
-        worker.send(Kind::Map, &self.request);
+        worker.send(MessageKind::Map, &self.request);
         loop {
-            let Frame { kind, bytes } = self.stage.pool.receive(&mut worker)?;
+            let Message { kind, bytes } = self.stage.pool.receive(&mut worker)?;
             match kind {
-                Kind::Pairs => self.collect(&bytes, out)?,
-                Kind::BadRow => {
+                MessageKind::Pairs => self.collect(&bytes, out)?,
+                MessageKind::BadRow => {
                     let failure = Failure::from_bytes(&bytes);
                     block.reject(self.rows[failure.row.unwrap_or(0)], failure.into());
                 }
-                Kind::Failed => return Err(self.place(Failure::from_bytes(&bytes), block)),
+                MessageKind::Failed => return Err(self.place(Failure::from_bytes(&bytes), block)),
                 _ => {
                     out.counters.filtered += take_number(&mut &bytes[..]);
                     self.worker = Some(worker);
@@ -52,12 +52,12 @@ impl Mapper for MapTask<'_> {
 
     fn finish(&mut self, out: &mut Collector) -> Result {
         let Some(mut worker) = self.worker.take() else { return Ok(()) };
-        worker.send(Kind::Finish, &[]);
+        worker.send(MessageKind::Finish, &[]);
         loop {
-            let Frame { kind, bytes } = self.stage.pool.receive(&mut worker)?;
+            let Message { kind, bytes } = self.stage.pool.receive(&mut worker)?;
             match kind {
-                Kind::Pairs => self.collect(&bytes, out)?,
-                Kind::Failed => return Err(Failure::from_bytes(&bytes).into()),
+                MessageKind::Pairs => self.collect(&bytes, out)?,
+                MessageKind::Failed => return Err(Failure::from_bytes(&bytes).into()),
                 _ => break,
             }
         }
@@ -66,7 +66,7 @@ impl Mapper for MapTask<'_> {
     }
 }
 
-impl<'a> MapTask<'a> {
+impl<'a> WorkerMapper<'a> {
     pub fn new(stage: &'a PythonStage, reader: &'a Reader) -> Self {
         Self { stage, reader, worker: None, room: None, request: Vec::new(), rows: Vec::new() }
     }

@@ -63,7 +63,7 @@ impl Stage for PythonStage {
     }
 
     fn mapper<'a>(&'a self, _: usize, reader: &'a Reader) -> Box<dyn Mapper + 'a> {
-        Box::new(map::MapTask::new(self, reader))
+        Box::new(map::WorkerMapper::new(self, reader))
     }
 
     fn reducer(&self) -> Box<dyn Reducer + '_> {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use partwise_base::{Error, Result, Watch, lock};
 use partwise_platform::child::{in_own_group, kill_group};
 
-use crate::wire::{Failure, Frame, GREETING, Kind};
+use crate::wire::{Failure, GREETING, Message, MessageKind};
 
 pub struct Pool {
     command: Vec<OsString>,
@@ -76,7 +76,7 @@ impl Pool {
             Worker { number: children.len(), requests, replies: BufReader::new(replies), has_greeted: false };
         children.push(Some(child));
         drop(children);
-        worker.send(Kind::Job, &self.pickled);
+        worker.send(MessageKind::Job, &self.pickled);
         Ok(worker)
     }
 
@@ -86,10 +86,10 @@ impl Pool {
     }
 
     /// The worker's next reply that is no warning.
-    pub fn receive(&self, worker: &mut Worker) -> Result<Frame> {
+    pub fn receive(&self, worker: &mut Worker) -> Result<Message> {
         loop {
             let Ok(frame) = worker.read() else { return Err(self.lose(worker)) };
-            if frame.kind != Kind::Warning {
+            if frame.kind != MessageKind::Warning {
                 return Ok(frame);
             }
             self.watch.warn(String::from_utf8_lossy(&frame.bytes).into());
@@ -120,7 +120,7 @@ impl Pool {
     pub fn close(&self) {
         let (mut idle, started) = (lock(&self.idle), Instant::now());
         for worker in idle.iter_mut() {
-            worker.send(Kind::Stop, &[]);
+            worker.send(MessageKind::Stop, &[]);
         }
         while self.watch.check().is_ok() && started.elapsed() < PATIENCE {
             let mut children = lock(&self.children);
@@ -143,17 +143,17 @@ fn end(mut child: Child) -> Option<std::process::ExitStatus> {
 
 impl Worker {
     /// If the worker has died, reading its reply shows that.
-    pub fn send(&mut self, kind: Kind, bytes: &[u8]) {
-        _ = self.requests.write_all(&Frame::head(kind, bytes.len())).and_then(|()| self.requests.write_all(bytes));
+    pub fn send(&mut self, kind: MessageKind, bytes: &[u8]) {
+        _ = self.requests.write_all(&Message::head(kind, bytes.len())).and_then(|()| self.requests.write_all(bytes));
     }
 
-    fn read(&mut self) -> std::io::Result<Frame> {
+    fn read(&mut self) -> std::io::Result<Message> {
         let mut line = Vec::new();
         while !self.has_greeted && self.replies.read_until(b'\n', &mut line)? > 0 {
             self.has_greeted = line.ends_with(GREETING);
             line.clear();
         }
-        Frame::read(&mut self.replies)
+        Message::read(&mut self.replies)
     }
 }
 

@@ -12,7 +12,7 @@ use partwise_store::output::Part;
 
 use super::PythonStage;
 use super::pool::Worker;
-use crate::wire::{FRAME_BYTES, Failure, Frame, Kind, put_bytes};
+use crate::wire::{FRAME_BYTES, Failure, Message, MessageKind, put_bytes};
 
 pub struct ReduceTask<'a> {
     stage: &'a PythonStage,
@@ -41,7 +41,7 @@ impl Reducer for ReduceTask<'_> {
                 self.await_oldest(out)?;
             }
             let mut worker = self.next_worker(out)?;
-            worker.send(Kind::Reduce, &self.request);
+            worker.send(MessageKind::Reduce, &self.request);
             self.busy.push_back((worker, Instant::now()));
         }
         while !self.busy.is_empty() {
@@ -103,10 +103,10 @@ impl<'a> ReduceTask<'a> {
     fn await_oldest(&mut self, out: &mut RowWriter) -> Result {
         let (mut worker, since) = self.busy.pop_front().expect("a worker is busy");
         loop {
-            let Frame { kind, bytes } = self.stage.pool.receive(&mut worker)?;
+            let Message { kind, bytes } = self.stage.pool.receive(&mut worker)?;
             match kind {
-                Kind::Lines => out.push(&bytes, memchr::memchr_iter(b'\n', &bytes).count() as u64)?,
-                Kind::Failed => return Err(Failure::from_bytes(&bytes).into()),
+                MessageKind::Lines => out.push(&bytes, memchr::memchr_iter(b'\n', &bytes).count() as u64)?,
+                MessageKind::Failed => return Err(Failure::from_bytes(&bytes).into()),
                 _ => break,
             }
         }

@@ -46,7 +46,7 @@ impl<'py> Functions<'py> {
 ///
 /// A function that returns a line or a pair, where it should yield it, would otherwise be taken apart in silence.
 #[inline]
-pub fn items<'py>(given: &Object<'py>, function: &'static str) -> Result<Option<Bound<'py, PyIterator>>, Fault> {
+pub fn items<'py>(given: &Object<'py>, function: &'static str) -> Result<Option<Bound<'py, PyIterator>>, Raised> {
     if given.is_none() {
         return Ok(None);
     }
@@ -57,16 +57,16 @@ pub fn items<'py>(given: &Object<'py>, function: &'static str) -> Result<Option<
     };
     match given.try_iter() {
         Ok(items) if !is_one_item => Ok(Some(items)),
-        _ => Err(Fault::new(format!("{function} returned {}; it must yield, or return a list", shown(given)))),
+        _ => Err(Raised::new(format!("{function} returned {}; it must yield, or return a list", shown(given)))),
     }
 }
 
 /// Calls the combiner. One that changes its first argument in place easily forgets to return it.
 #[inline]
-pub fn merge<'py>(combiner: &Object<'py>, total: &Object<'py>, value: &Object<'py>) -> Result<Object<'py>, Fault> {
-    let merged = combiner.call1((total, value)).map_err(Fault::in_call("the combiner"))?;
+pub fn merge<'py>(combiner: &Object<'py>, total: &Object<'py>, value: &Object<'py>) -> Result<Object<'py>, Raised> {
+    let merged = combiner.call1((total, value)).map_err(Raised::in_call("the combiner"))?;
     if merged.is_none() && !total.is_none() && !value.is_none() {
-        return Err(Fault::new("the combiner returned None; it must return the merged value".into()));
+        return Err(Raised::new("the combiner returned None; it must return the merged value".into()));
     }
     Ok(merged)
 }
@@ -82,7 +82,7 @@ pub fn shown(object: &Object) -> String {
 }
 
 /// Why a row or the job failed.
-pub struct Fault(Box<FaultDetails>);
+pub struct Raised(Box<FaultDetails>);
 
 struct FaultDetails {
     /// What is wrong, or what raised the exception.
@@ -91,7 +91,7 @@ struct FaultDetails {
     row: Option<usize>,
 }
 
-impl Fault {
+impl Raised {
     #[cold]
     pub fn new(text: String) -> Self {
         Self(Box::new(FaultDetails { text, exception: None, row: None }))
@@ -129,7 +129,7 @@ impl Fault {
     }
 }
 
-impl From<PyErr> for Fault {
+impl From<PyErr> for Raised {
     #[cold]
     fn from(exception: PyErr) -> Self {
         Self::in_call("the job")(exception)
@@ -138,6 +138,6 @@ impl From<PyErr> for Fault {
 
 /// Text with a lone surrogate has no UTF-8.
 #[inline]
-pub fn utf8<'a>(text: &'a Bound<PyString>) -> Result<&'a str, Fault> {
-    text.to_str().map_err(|_| Fault::new(format!("{} has a lone surrogate, which UTF-8 cannot hold", shown(text))))
+pub fn utf8<'a>(text: &'a Bound<PyString>) -> Result<&'a str, Raised> {
+    text.to_str().map_err(|_| Raised::new(format!("{} has a lone surrogate, which UTF-8 cannot hold", shown(text))))
 }

@@ -10,7 +10,7 @@ use partwise_engine::key::{invert, put_text, take_text};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyList, PyString, PyTuple};
 
-use super::functions::{Fault, Object, shown, utf8};
+use super::functions::{Object, Raised, shown, utf8};
 use crate::wire::take;
 
 const END: u8 = 0;
@@ -29,11 +29,11 @@ const TUPLE: u8 = 0x31;
 const DEEPEST: usize = 32;
 
 #[inline]
-pub fn put(key: &Object, out: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn put(key: &Object, out: &mut Vec<u8>) -> Result<(), Raised> {
     put_nested(key, out, 0)
 }
 
-fn put_nested(key: &Object, out: &mut Vec<u8>, depth: usize) -> Result<(), Fault> {
+fn put_nested(key: &Object, out: &mut Vec<u8>, depth: usize) -> Result<(), Raised> {
     if let Ok(text) = key.cast::<PyString>() {
         out.push(TEXT);
         put_text(out, utf8(text)?.as_bytes());
@@ -49,7 +49,7 @@ fn put_nested(key: &Object, out: &mut Vec<u8>, depth: usize) -> Result<(), Fault
         put_int(&number, out)?;
     } else {
         let advice = "convert it with str() or int()";
-        return Err(Fault::new(format!("a key is a str, an int or a tuple of those, not {}; {advice}", shown(key))));
+        return Err(Raised::new(format!("a key is a str, an int or a tuple of those, not {}; {advice}", shown(key))));
     }
     Ok(())
 }
@@ -77,7 +77,7 @@ fn put_int(number: &Object, out: &mut Vec<u8>) -> PyResult<()> {
 /// Appends what `sort_values_by` gave. It is never read back, so more types are allowed, and `1`, `1.0` and `True` tie.
 ///
 /// A number is its nearest float and then an integer for the rest, so that numbers of all types sort together.
-pub fn put_order(order: &Object, host: &Object, out: &mut Vec<u8>, depth: usize) -> Result<(), Fault> {
+pub fn put_order(order: &Object, host: &Object, out: &mut Vec<u8>, depth: usize) -> Result<(), Raised> {
     let is_sequence = order.is_instance_of::<PyTuple>() || order.is_instance_of::<PyList>();
     if let Some(float) = exact_float(order) {
         put_float(float, out);
@@ -98,7 +98,7 @@ pub fn put_order(order: &Object, host: &Object, out: &mut Vec<u8>, depth: usize)
     } else {
         let split: Option<(f64, Object)> = host.call_method1("split_number", (order,))?.extract()?;
         let Some((float, rest)) = split else {
-            return Err(Fault::new(format!("sort_values_by gave {}, which cannot be put in order", shown(order))));
+            return Err(Raised::new(format!("sort_values_by gave {}, which cannot be put in order", shown(order))));
         };
         put_float(float, out);
         put_int(&rest, out)?;
@@ -120,7 +120,7 @@ fn put_float(float: f64, out: &mut Vec<u8>) {
     out.extend_from_slice(&(if float < 0.0 { !bits } else { bits | 1 << 63 }).to_be_bytes());
 }
 
-enum Token {
+enum KeyToken {
     Int(i64),
     /// Its sign and digits are in the reader's text.
     Big,
@@ -130,24 +130,24 @@ enum Token {
 }
 
 /// Takes the token that starts `key`, and appends its text, if it has any, to `text`.
-fn take_token(key: &mut &[u8], text: &mut Vec<u8>) -> Token {
+fn take_token(key: &mut &[u8], text: &mut Vec<u8>) -> KeyToken {
     match take(key, 1)[0] {
-        END => Token::End,
-        TUPLE => Token::Tuple,
+        END => KeyToken::End,
+        TUPLE => KeyToken::Tuple,
         TEXT => {
             take_text(key, text);
-            Token::Text
+            KeyToken::Text
         }
         tag @ (BIG_NEGATIVE | BIG_POSITIVE) => {
             let flip = if tag == BIG_NEGATIVE { 0xff } else { 0 };
             let len = take(key, 4).iter().fold(0, |len, byte| len << 8 | usize::from(byte ^ flip));
             text.extend((tag == BIG_NEGATIVE).then_some(b'-'));
             text.extend(take(key, len).iter().map(|digit| digit ^ flip));
-            Token::Big
+            KeyToken::Big
         }
         tag => {
             let (len, sign) = if tag < ZERO { (ZERO - 1 - tag, -1) } else { (tag - ZERO, 0) };
-            Token::Int(take(key, len.into()).iter().fold(sign, |number, &byte| number << 8 | i64::from(byte)))
+            KeyToken::Int(take(key, len.into()).iter().fold(sign, |number, &byte| number << 8 | i64::from(byte)))
         }
     }
 }
@@ -156,11 +156,11 @@ fn take_token(key: &mut &[u8], text: &mut Vec<u8>) -> Token {
 pub fn take_object<'py>(py: Python<'py>, key: &mut &[u8], scratch: &mut Vec<u8>) -> PyResult<Option<Object<'py>>> {
     scratch.clear();
     Ok(Some(match take_token(key, scratch) {
-        Token::End => return Ok(None),
-        Token::Int(number) => PyInt::new(py, number).into_any(),
-        Token::Text => PyString::from_bytes(py, scratch)?.into_any(),
-        Token::Big => py.get_type::<PyInt>().call1((PyBytes::new(py, scratch),))?,
-        Token::Tuple => {
+        KeyToken::End => return Ok(None),
+        KeyToken::Int(number) => PyInt::new(py, number).into_any(),
+        KeyToken::Text => PyString::from_bytes(py, scratch)?.into_any(),
+        KeyToken::Big => py.get_type::<PyInt>().call1((PyBytes::new(py, scratch),))?,
+        KeyToken::Tuple => {
             let mut fields = Vec::new();
             while let Some(field) = take_object(py, key, scratch)? {
                 fields.push(field);
@@ -178,7 +178,7 @@ fn print(mut key: &[u8], out: &mut Vec<u8>) {
             out.push(b'\t');
         }
         is_first = tag == TUPLE;
-        if let Token::Int(number) = take_token(&mut key, out) {
+        if let KeyToken::Int(number) = take_token(&mut key, out) {
             _ = write!(out, "{number}");
         }
     }
@@ -194,14 +194,14 @@ pub fn describe(key: &[u8]) -> String {
 pub fn hash(key: &[u8], scratch: &mut Vec<u8>) -> i32 {
     scratch.clear();
     match take_token(&mut { key }, scratch) {
-        Token::Int(number) => number as i32,
-        Token::Big => {
+        KeyToken::Int(number) => number as i32,
+        KeyToken::Big => {
             let digits = scratch.iter().filter(|byte| byte.is_ascii_digit());
             let low = digits.fold(0i32, |low, digit| low.wrapping_mul(10).wrapping_add((digit - b'0').into()));
             if key[0] == BIG_NEGATIVE { low.wrapping_neg() } else { low }
         }
-        Token::Text => hash::text(scratch),
-        Token::Tuple | Token::End => {
+        KeyToken::Text => hash::text(scratch),
+        KeyToken::Tuple | KeyToken::End => {
             print(key, scratch);
             hash::text(scratch)
         }

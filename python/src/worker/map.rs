@@ -8,19 +8,19 @@ use partwise_engine::{BATCH, Pair, Parts, Table, cache, hash};
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyList, PyString, PyTuple};
 
-use super::functions::{Fault, Functions, Object, items, merge, shown, utf8};
+use super::functions::{Functions, Object, Raised, items, merge, shown, utf8};
 use super::value::Decoded;
 use super::{Channel, key, text, value};
-use crate::wire::{FRAME_BYTES, Kind, take_bytes, take_number, take_word};
+use crate::wire::{FRAME_BYTES, MessageKind, take_bytes, take_number, take_word};
 
-pub struct Mapping<'a, 'py> {
+pub struct WorkerMapping<'a, 'py> {
     functions: &'a Functions<'py>,
     channel: &'a Channel,
     /// Pairs that are ready for the engine.
     pairs: Vec<u8>,
     /// The pairs that wait to be combined. A key is being written at the end of `keys`, whichever way its pair goes.
     keys: Keys,
-    values: Vec<(Object<'py>, RowPlace)>,
+    values: Vec<(Object<'py>, RowInBatch)>,
     numbers: Vec<u32>,
     table: Table,
     /// By their keys' numbers, each with its position.
@@ -34,7 +34,7 @@ pub struct Mapping<'a, 'py> {
 }
 
 #[derive(Clone, Copy)]
-struct RowPlace {
+struct RowInBatch {
     /// In the request.
     index: usize,
     position: u64,
@@ -54,21 +54,21 @@ struct OrderCheck {
 const ORDER_WARNING: &str = "the combiner's result depends on the order of its arguments, so the output may differ \
     from run to run; do that work in the reducer, which gets values in input order";
 
-impl<'a, 'py> Mapping<'a, 'py> {
+impl<'a, 'py> WorkerMapping<'a, 'py> {
     pub fn new(functions: &'a Functions<'py>, channel: &'a Channel) -> Self {
         let (pairs, keys, values, numbers, table, totals, order, key, value) = Default::default();
         Self { functions, channel, pairs, keys, values, numbers, table, totals, room: 0, batches: 0, order, key, value }
     }
 
     /// Returns how many rows gave no pair.
-    pub fn map(&mut self, mut request: &[u8]) -> Result<u64, Fault> {
+    pub fn map(&mut self, mut request: &[u8]) -> Result<u64, Raised> {
         let (host, rows) = (&self.functions.host, &mut request);
         self.room = take_number(rows) as usize;
         let (stops_at_bad_row, width) = (take_number(rows) == 1, take_number(rows) as usize);
         self.order.block_start = take_word(&mut { *rows });
         let (mut index, mut filtered, mut has_bad_row) = (0, 0, false);
         while !rows.is_empty() {
-            let place = RowPlace { index, position: take_word(rows) };
+            let place = RowInBatch { index, position: take_word(rows) };
             let fields =
                 (0..width).map(|_| Decoded(PyString::from_bytes(host.py(), take_bytes(rows)).map(Bound::into_any)));
             let fields = PyTuple::new(host.py(), fields)?;
@@ -94,35 +94,35 @@ impl<'a, 'py> Mapping<'a, 'py> {
             index += 1;
         }
         self.combine()?;
-        self.channel.drain(host.py(), Kind::Pairs, &mut self.pairs)?;
+        self.channel.drain(host.py(), MessageKind::Pairs, &mut self.pairs)?;
         Ok(filtered)
     }
 
     /// Sends the totals.
-    pub fn finish(&mut self) -> Result<(), Fault> {
+    pub fn finish(&mut self) -> Result<(), Raised> {
         for (number, (total, position)) in std::mem::take(&mut self.totals).into_iter().enumerate() {
             self.table.key(number).clone_into(&mut self.key);
             self.push_pair(&total, position)?;
             self.send_if_full()?;
         }
         self.table = Table::default();
-        Ok(self.channel.drain(self.functions.host.py(), Kind::Pairs, &mut self.pairs)?)
+        Ok(self.channel.drain(self.functions.host.py(), MessageKind::Pairs, &mut self.pairs)?)
     }
 
     #[inline]
     fn send_if_full(&mut self) -> PyResult<()> {
         if self.pairs.len() >= FRAME_BYTES {
-            self.channel.drain(self.functions.host.py(), Kind::Pairs, &mut self.pairs)?;
+            self.channel.drain(self.functions.host.py(), MessageKind::Pairs, &mut self.pairs)?;
         }
         Ok(())
     }
 
-    fn map_row(&mut self, fields: &Bound<'py, PyTuple>, place: RowPlace) -> Result<(), Fault> {
+    fn map_row(&mut self, fields: &Bound<'py, PyTuple>, place: RowInBatch) -> Result<(), Raised> {
         let Functions { mapper, takes_tuple, is_map_only, .. } = self.functions;
         let given = if *takes_tuple { mapper.call1((fields,)) } else { mapper.call1(fields) };
-        let Some(items) = items(&given.map_err(Fault::in_call("the mapper"))?, "the mapper")? else { return Ok(()) };
+        let Some(items) = items(&given.map_err(Raised::in_call("the mapper"))?, "the mapper")? else { return Ok(()) };
         for item in items {
-            let mut item = item.map_err(Fault::in_call("the mapper"))?;
+            let mut item = item.map_err(Raised::in_call("the mapper"))?;
             if !item.is_exact_instance_of::<PyTuple>()
                 && let Ok(list) = item.cast::<PyList>()
             {
@@ -133,7 +133,7 @@ impl<'a, 'py> Mapping<'a, 'py> {
                     self.add(&*pair.get_borrowed_item(0)?, &*pair.get_borrowed_item(1)?, &item, place)?;
                 }
                 _ if *is_map_only => self.add(&item, item.py().None().bind(item.py()), &item, place)?,
-                _ => return Err(Fault::new(format!("the mapper gave {}, which is no (key, value)", shown(&item)))),
+                _ => return Err(Raised::new(format!("the mapper gave {}, which is no (key, value)", shown(&item)))),
             }
         }
         Ok(())
@@ -146,8 +146,8 @@ impl<'a, 'py> Mapping<'a, 'py> {
         key: &Object<'py>,
         value: &Object<'py>,
         item: &Object<'py>,
-        place: RowPlace,
-    ) -> Result<(), Fault> {
+        place: RowInBatch,
+    ) -> Result<(), Raised> {
         let start = self.keys.bytes.len();
         self.put_part(key, value)?;
         if !self.functions.is_map_only {
@@ -165,7 +165,7 @@ impl<'a, 'py> Mapping<'a, 'py> {
 
     /// Writes the prefix that says which part the pair goes to.
     #[inline(always)]
-    fn put_part(&mut self, key: &Object<'py>, value: &Object<'py>) -> Result<(), Fault> {
+    fn put_part(&mut self, key: &Object<'py>, value: &Object<'py>) -> Result<(), Raised> {
         let (parts, out) = (self.functions.parts, &mut self.keys.bytes);
         let Some(partitioner) = &self.functions.partitioner else {
             if let Parts::Numbered(count @ 2..) = parts {
@@ -175,7 +175,7 @@ impl<'a, 'py> Mapping<'a, 'py> {
             }
             return Ok(());
         };
-        let part = partitioner.call1((key, value)).map_err(Fault::in_call("the partitioner"))?;
+        let part = partitioner.call1((key, value)).map_err(Raised::in_call("the partitioner"))?;
         match parts.count() {
             Some(count) => match part.extract::<u32>() {
                 Ok(number) if number < count => parts.put_number(out, number),
@@ -192,7 +192,7 @@ impl<'a, 'py> Mapping<'a, 'py> {
     }
 
     /// Adds a pair whose part and key are in `self.key`. In a map-only job, `value` is written as a line.
-    fn push_pair(&mut self, value: &Object<'py>, position: u64) -> Result<(), Fault> {
+    fn push_pair(&mut self, value: &Object<'py>, position: u64) -> Result<(), Raised> {
         let (Functions { host, sort_values_by, is_map_only, .. }, group_len) = (self.functions, self.key.len());
         self.value.clear();
         if *is_map_only {
@@ -201,19 +201,19 @@ impl<'a, 'py> Mapping<'a, 'py> {
             value::put(value, host, &mut self.value)?;
         }
         if let Some(sort_values_by) = sort_values_by {
-            let order = sort_values_by.call1((value,)).map_err(Fault::in_call("sort_values_by"))?;
+            let order = sort_values_by.call1((value,)).map_err(Raised::in_call("sort_values_by"))?;
             key::put_order(&order, host, &mut self.key, 0)?;
         }
         self.key.extend_from_slice(&position.to_be_bytes());
         if self.key.len() + self.value.len() > 1 << 30 {
-            return Err(Fault::new("a pair is larger than 1 GiB".into()));
+            return Err(Raised::new("a pair is larger than 1 GiB".into()));
         }
         Pair { key: &self.key, group_len, value: &self.value }.write(&mut self.pairs);
         Ok(())
     }
 
     /// Adds the waiting values to their totals.
-    fn combine(&mut self) -> Result<(), Fault> {
+    fn combine(&mut self) -> Result<(), Raised> {
         let (Some(combiner), false) = (&self.functions.combiner, self.values.is_empty()) else { return Ok(()) };
         self.table.number_early(&self.keys, &mut self.numbers, |number| cache::prefetch(&self.totals, number));
         // Reading each total now lets the waits for memory overlap.
@@ -236,7 +236,7 @@ impl<'a, 'py> Mapping<'a, 'py> {
                     continue;
                 }
                 if self.order.has_merged_across_blocks {
-                    self.channel.send(value.py(), Kind::Warning, ORDER_WARNING.as_bytes())?;
+                    self.channel.send(value.py(), MessageKind::Warning, ORDER_WARNING.as_bytes())?;
                 }
             }
             self.keys.get(index).clone_into(&mut self.key);
@@ -252,7 +252,7 @@ impl<'a, 'py> Mapping<'a, 'py> {
     }
 
     /// About how much memory the totals take, going by a few of them.
-    fn weigh(&mut self) -> Result<usize, Fault> {
+    fn weigh(&mut self) -> Result<usize, Raised> {
         // An integer takes 32 bytes as an object and three or so encoded, and a tuple is alike.
         const OBJECT_BYTES_FOR_A_BYTE: usize = 12;
         let (step, mut count) = (self.totals.len() / 16 + 1, 0);
@@ -275,7 +275,7 @@ impl OrderCheck {
         total: &Object<'py>,
         value: &Object<'py>,
         host: &Object<'py>,
-    ) -> Result<Option<Object<'py>>, Fault> {
+    ) -> Result<Option<Object<'py>>, Raised> {
         self.merges += 1;
         let is_checked = (self.merges < 1024 || self.merges.is_multiple_of(1024)) && value::is_exact(total, host);
         let merged = merge(combiner, total, value)?;
@@ -288,6 +288,6 @@ impl OrderCheck {
 }
 
 #[cold]
-fn wrong_part(part: &Object, rule: &str) -> Fault {
-    Fault::new(format!("the partitioner gave {}, but {rule}", shown(part)))
+fn wrong_part(part: &Object, rule: &str) -> Raised {
+    Raised::new(format!("the partitioner gave {}, but {rule}", shown(part)))
 }

@@ -16,14 +16,14 @@ use pyo3::exceptions::PyEOFError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use self::functions::{Fault, Functions};
-use self::map::Mapping;
-use crate::wire::{Failure, Frame, GREETING, Kind};
+use self::functions::{Functions, Raised};
+use self::map::WorkerMapping;
+use crate::wire::{Failure, GREETING, Message, MessageKind};
 
 /// The worker's end of the wire.
 #[pyclass(frozen, module = "partwise._native")]
 pub struct Channel {
-    requests: Mutex<Receiver<Frame>>,
+    requests: Mutex<Receiver<Message>>,
     /// A binary file.
     replies: Py<PyAny>,
 }
@@ -36,7 +36,7 @@ impl Channel {
         let (mut input, (sender, requests)) = (BufReader::new(partwise_platform::process::stdin()?), channel());
         // This thread needs no lock of Python's, so the worker ends with the engine whatever its code is doing.
         std::thread::Builder::new().spawn(move || {
-            while let Ok(frame) = Frame::read(&mut input) {
+            while let Ok(frame) = Message::read(&mut input) {
                 _ = sender.send(frame);
             }
             partwise_platform::exit_interrupted()
@@ -50,38 +50,38 @@ impl Channel {
         let (py, channel) = (this.py(), this.get());
         let Err(failure) = answer(this, host) else { return Ok(()) };
         let failure = failure.describe(host, true)?;
-        channel.end_reply(host, Kind::Failed, &failure.to_bytes())?;
-        while channel.receive(py)?.kind != Kind::Stop {}
+        channel.end_reply(host, MessageKind::Failed, &failure.to_bytes())?;
+        while channel.receive(py)?.kind != MessageKind::Stop {}
         Ok(())
     }
 }
 
-fn answer(this: &Bound<Channel>, host: &Bound<PyAny>) -> Result<(), Fault> {
+fn answer(this: &Bound<Channel>, host: &Bound<PyAny>) -> Result<(), Raised> {
     let (py, channel) = (this.py(), this.get());
     let pickled = PyBytes::new(py, &channel.receive(py)?.bytes);
-    host.call_method1("load", (pickled,)).map_err(Fault::in_call("loading the job's functions in a worker"))?;
+    host.call_method1("load", (pickled,)).map_err(Raised::in_call("loading the job's functions in a worker"))?;
     let functions = Functions::new(host)?;
-    let mut mapping = Mapping::new(&functions, channel);
+    let mut mapping = WorkerMapping::new(&functions, channel);
     loop {
         let (request, mut reply) = (channel.receive(py)?, Vec::new());
         match request.kind {
-            Kind::Map => crate::wire::put_number(&mut reply, mapping.map(&request.bytes)?),
-            Kind::Finish => mapping.finish()?,
-            Kind::Reduce => reduce::reduce(&functions, this, &request.bytes)?,
+            MessageKind::Map => crate::wire::put_number(&mut reply, mapping.map(&request.bytes)?),
+            MessageKind::Finish => mapping.finish()?,
+            MessageKind::Reduce => reduce::reduce(&functions, this, &request.bytes)?,
             _ => return Ok(()),
         }
-        channel.end_reply(host, Kind::Done, &reply)?;
+        channel.end_reply(host, MessageKind::Done, &reply)?;
     }
 }
 
 impl Channel {
-    fn receive(&self, py: Python) -> PyResult<Frame> {
+    fn receive(&self, py: Python) -> PyResult<Message> {
         py.detach(|| lock(&self.requests).recv()).map_err(|_| PyEOFError::new_err("the job has ended"))
     }
 
-    fn send(&self, py: Python, kind: Kind, bytes: &[u8]) -> PyResult<()> {
+    fn send(&self, py: Python, kind: MessageKind, bytes: &[u8]) -> PyResult<()> {
         let replies = self.replies.bind(py);
-        for piece in [&Frame::head(kind, bytes.len()), bytes] {
+        for piece in [&Message::head(kind, bytes.len()), bytes] {
             replies.call_method1("write", (PyBytes::new(py, piece),))?;
         }
         replies.call_method0("flush")?;
@@ -89,7 +89,7 @@ impl Channel {
     }
 
     /// Sends what is in `buffer`, if anything, and empties it.
-    fn drain(&self, py: Python, kind: Kind, buffer: &mut Vec<u8>) -> PyResult<()> {
+    fn drain(&self, py: Python, kind: MessageKind, buffer: &mut Vec<u8>) -> PyResult<()> {
         if !buffer.is_empty() {
             self.send(py, kind, buffer)?;
             buffer.clear();
@@ -98,12 +98,12 @@ impl Channel {
     }
 
     fn reject(&self, py: Python, failure: &Failure) -> PyResult<()> {
-        self.send(py, Kind::BadRow, &failure.to_bytes())
+        self.send(py, MessageKind::BadRow, &failure.to_bytes())
     }
 
-    fn end_reply(&self, host: &Bound<PyAny>, kind: Kind, bytes: &[u8]) -> PyResult<()> {
+    fn end_reply(&self, host: &Bound<PyAny>, kind: MessageKind, bytes: &[u8]) -> PyResult<()> {
         for warning in host.call_method0("take_warnings")?.extract::<Vec<String>>()? {
-            self.send(host.py(), Kind::Warning, warning.as_bytes())?;
+            self.send(host.py(), MessageKind::Warning, warning.as_bytes())?;
         }
         self.send(host.py(), kind, bytes)
     }

@@ -6,22 +6,22 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyList, PyTuple};
 
-use super::functions::{Fault, Functions, Object, items, merge};
+use super::functions::{Functions, Object, Raised, items, merge};
 use super::{Channel, key, text, value};
-use crate::wire::{FRAME_BYTES, Kind, take_bytes, take_number};
+use crate::wire::{FRAME_BYTES, MessageKind, take_bytes, take_number};
 
-pub fn reduce(functions: &Functions, channel: &Bound<Channel>, mut request: &[u8]) -> Result<(), Fault> {
+pub fn reduce(functions: &Functions, channel: &Bound<Channel>, mut request: &[u8]) -> Result<(), Raised> {
     let (py, pairs) = (channel.py(), &mut request);
     let goes_on = take_number(pairs) == 1;
-    let mut reduction = Reduction { functions, channel, lines: Vec::new(), scratch: Vec::new() };
+    let mut reduction = WorkerReduction { functions, channel, lines: Vec::new(), scratch: Vec::new() };
     while !pairs.is_empty() {
         let key = take_bytes(pairs);
         reduction.reduce_group(key, pairs, goes_on).map_err(|fault| fault.for_key(key))?;
     }
-    Ok(channel.get().drain(py, Kind::Lines, &mut reduction.lines)?)
+    Ok(channel.get().drain(py, MessageKind::Lines, &mut reduction.lines)?)
 }
 
-struct Reduction<'a, 'py> {
+struct WorkerReduction<'a, 'py> {
     functions: &'a Functions<'py>,
     channel: &'a Bound<'py, Channel>,
     lines: Vec<u8>,
@@ -47,8 +47,8 @@ fn list_of<'py>(py: Python<'py>, values: impl Iterator<Item = PyResult<Object<'p
     Ok(list.into_any())
 }
 
-impl<'py> Reduction<'_, 'py> {
-    fn reduce_group(&mut self, mut key: &[u8], pairs: &mut &[u8], goes_on: bool) -> Result<(), Fault> {
+impl<'py> WorkerReduction<'_, 'py> {
+    fn reduce_group(&mut self, mut key: &[u8], pairs: &mut &[u8], goes_on: bool) -> Result<(), Raised> {
         let (py, Functions { host, combiner, .. }) = (self.channel.py(), self.functions);
         let key = key::take_object(py, &mut key, &mut self.scratch)?.expect("a key does not start with a tuple's end");
         let rest_after = |pairs: &[u8]| (goes_on && pairs.is_empty()).then(|| RestOfGroup::new(self.channel, host));
@@ -75,7 +75,7 @@ impl<'py> Reduction<'_, 'py> {
     }
 
     /// The reducer gets an iterator however small the group, so that it behaves the same on a large one.
-    fn write_group(&mut self, key: &Object<'py>, values: &Object<'py>) -> Result<(), Fault> {
+    fn write_group(&mut self, key: &Object<'py>, values: &Object<'py>) -> Result<(), Raised> {
         let values = values.try_iter()?;
         let Some(reducer) = &self.functions.reducer else {
             for value in values {
@@ -84,17 +84,17 @@ impl<'py> Reduction<'_, 'py> {
             }
             return Ok(());
         };
-        let given = reducer.call1((key, values)).map_err(Fault::in_call("the reducer"))?;
+        let given = reducer.call1((key, values)).map_err(Raised::in_call("the reducer"))?;
         for item in items(&given, "the reducer")?.into_iter().flatten() {
-            text::put_line(&item.map_err(Fault::in_call("the reducer"))?, &mut self.lines)?;
+            text::put_line(&item.map_err(Raised::in_call("the reducer"))?, &mut self.lines)?;
             self.send_if_full()?;
         }
         Ok(())
     }
 
-    fn send_if_full(&mut self) -> Result<(), Fault> {
+    fn send_if_full(&mut self) -> Result<(), Raised> {
         if self.lines.len() >= FRAME_BYTES {
-            self.channel.get().drain(self.channel.py(), Kind::Lines, &mut self.lines)?;
+            self.channel.get().drain(self.channel.py(), MessageKind::Lines, &mut self.lines)?;
         }
         Ok(())
     }
@@ -104,7 +104,7 @@ fn fold<'py>(
     combiner: &Object<'py>,
     total: &mut Option<Object<'py>>,
     values: impl Iterator<Item = PyResult<Object<'py>>>,
-) -> Result<(), Fault> {
+) -> Result<(), Raised> {
     for value in values {
         *total = Some(match total.take() {
             Some(total) => merge(combiner, &total, &value?)?,
@@ -131,7 +131,7 @@ impl RestOfGroup {
         if !self.goes_on.load(Relaxed) {
             return Ok(None);
         }
-        self.channel.get().send(py, Kind::Done, &[])?;
+        self.channel.get().send(py, MessageKind::Done, &[])?;
         let mut request = self.channel.get().receive(py)?.bytes;
         self.goes_on.store(request[0] == 1, Relaxed);
         request.drain(..2);

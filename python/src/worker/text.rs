@@ -5,12 +5,12 @@ use std::io::Write;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyInt, PyList, PyString, PyTuple};
 
-use super::functions::{Fault, Object, utf8};
+use super::functions::{Object, Raised, utf8};
 
 const DEEPEST: usize = 32;
 
 /// Appends a pair, a longer row or a finished line.
-pub fn put_line(item: &Object, out: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn put_line(item: &Object, out: &mut Vec<u8>) -> Result<(), Raised> {
     if let Ok(list) = item.cast::<PyList>() {
         return put_line(list.to_tuple().as_any(), out);
     }
@@ -28,7 +28,7 @@ pub fn put_line(item: &Object, out: &mut Vec<u8>) -> Result<(), Fault> {
 }
 
 /// As with Hadoop's `NullWritable`, a side that is `None` is left out, and so is the tab.
-pub fn put_pair(key: &Object, value: &Object, out: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn put_pair(key: &Object, value: &Object, out: &mut Vec<u8>) -> Result<(), Raised> {
     put_field(key, out, 0)?;
     if !key.is_none() && !value.is_none() {
         out.push(b'\t');
@@ -38,7 +38,7 @@ pub fn put_pair(key: &Object, value: &Object, out: &mut Vec<u8>) -> Result<(), F
     Ok(())
 }
 
-fn put_field(field: &Object, out: &mut Vec<u8>, depth: usize) -> Result<(), Fault> {
+fn put_field(field: &Object, out: &mut Vec<u8>, depth: usize) -> Result<(), Raised> {
     if let Ok(text) = field.cast::<PyString>() {
         out.extend_from_slice(utf8(text)?.as_bytes());
     } else if field.is_exact_instance_of::<PyInt>()
@@ -53,7 +53,7 @@ fn put_field(field: &Object, out: &mut Vec<u8>, depth: usize) -> Result<(), Faul
     } else if let Ok(bytes) = field.cast::<PyBytes>() {
         out.extend_from_slice(bytes.as_bytes());
     } else if !field.is_none() {
-        let text = field.str().map_err(Fault::in_call("writing a value"))?;
+        let text = field.str().map_err(Raised::in_call("writing a value"))?;
         out.extend_from_slice(utf8(&text)?.as_bytes());
     }
     Ok(())

@@ -4,7 +4,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyList, PyString, PyTuple};
 
-use super::functions::{Fault, Object};
+use super::functions::{Object, Raised};
 use crate::wire::{put_bytes, put_number, take, take_bytes, take_number, take_word};
 
 const NONE: u8 = 0;
@@ -21,12 +21,12 @@ const PICKLE: u8 = 8;
 const DEEPEST: usize = 4;
 
 #[inline]
-pub fn put(value: &Object, host: &Object, out: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn put(value: &Object, host: &Object, out: &mut Vec<u8>) -> Result<(), Raised> {
     let start = out.len();
     if put_plain(value, out, 0).is_none() {
         out.truncate(start);
         let pickled = host.call_method1(intern!(host.py(), "dumps"), (value,));
-        let pickled = pickled.map_err(Fault::in_call("pickling a value"))?;
+        let pickled = pickled.map_err(Raised::in_call("pickling a value"))?;
         out.push(PICKLE);
         out.extend_from_slice(pickled.extract::<&[u8]>().map_err(PyErr::from)?);
     }

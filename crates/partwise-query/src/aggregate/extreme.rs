@@ -14,11 +14,11 @@ use crate::value::{Cell, Heap, Kind, POWERS_OF_TEN, Value, encode};
 pub fn bind(call: &mut AggregateCall, wanted: Ordering) -> Result<Typed> {
     let of = call.call.builder.extreme_type(&call.call.args)?;
     let value = call.call.builder.convert(&call.call.args[0], of)?;
-    let make = move |_: &_| Extreme { kind: of.kind(), wanted, held: HeldStates::default(), text_bytes: 0 };
+    let make = move |_: &_| Extreme::new(of.kind(), wanted);
     call.using(call.call.name, (&value, Arrival::Combined), of, make)
 }
 
-struct Extreme {
+pub struct Extreme {
     kind: Kind,
     wanted: Ordering,
     held: HeldStates<Value>,
@@ -97,6 +97,10 @@ fn surely_loses(kind: Kind, wanted: Ordering, value: Cell, slot: Cell) -> bool {
 }
 
 impl Extreme {
+    pub fn new(kind: Kind, wanted: Ordering) -> Self {
+        Self { kind, wanted, held: HeldStates::default(), text_bytes: 0 }
+    }
+
     /// Of equal values that print differently, the same one always wins.
     #[inline(always)]
     fn beats(&self, value: Cell, slot: Cell, heap: &mut Heap) -> bool {

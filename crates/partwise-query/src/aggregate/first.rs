@@ -17,18 +17,11 @@ use crate::value::{Cell, Heap, Kind};
 pub fn bind(call: &mut AggregateCall, wanted: Ordering) -> Result<Typed> {
     let value = call.call.args[0].clone();
     let kind = value.kind();
-    let make = move |_: &_| FirstOrLast {
-        kind,
-        wanted,
-        held: HeldStates::default(),
-        long: Vec::new(),
-        bytes: 0,
-        scratch: Vec::new(),
-    };
+    let make = move |_: &_| FirstOrLast::new(kind, wanted);
     call.using(call.call.name, (&value, Arrival::Placed), value.of, make)
 }
 
-struct FirstOrLast {
+pub struct FirstOrLast {
     kind: Kind,
     wanted: Ordering,
     held: HeldStates<Chosen>,
@@ -53,6 +46,12 @@ struct LongChoice {
     order_len: usize,
     /// The key that orders it, then its encoded value.
     bytes: Vec<u8>,
+}
+
+impl FirstOrLast {
+    pub fn new(kind: Kind, wanted: Ordering) -> Self {
+        Self { kind, wanted, held: HeldStates::default(), long: Vec::new(), bytes: 0, scratch: Vec::new() }
+    }
 }
 
 impl Chosen {

@@ -16,6 +16,8 @@ mod state;
 mod states;
 mod string_agg;
 mod sum;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Ordering::{Greater, Less};
 

@@ -34,7 +34,7 @@ fn share(AggregateCall { call, .. }: &mut AggregateCall) -> Result<Decimal> {
     }
 }
 
-struct Quantile {
+pub struct Quantile {
     share: Decimal,
     is_float: bool,
     /// On the map side: a float's bits, or a number's cell. A slot holds its group's link.
@@ -221,7 +221,7 @@ fn split_piece(piece: &[u8]) -> (&[u8], u16, [u8; 2]) {
 }
 
 impl Quantile {
-    fn new(share: Decimal, is_float: bool, room: &ReduceRoom) -> Self {
+    pub fn new(share: Decimal, is_float: bool, room: &ReduceRoom) -> Self {
         let (values, wide, spooled, selection) = Default::default();
         let spool = RecordSpool::new(room.bytes / 2, &room.temp_dir);
         Self { share, is_float, values, wide, spool, spooled, selection, room: room.bytes / 2 }

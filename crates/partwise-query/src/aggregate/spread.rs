@@ -15,18 +15,11 @@ use crate::value::{Cell, Decimal, Heap, POWERS_OF_TEN, QUOTIENT_PLACES};
 pub fn bind(call: &mut AggregateCall, correction: u64, is_root: bool) -> Result<Typed> {
     let value = call.numeric_value()?;
     let radix = Radix::of(value.kind());
-    let make = move |_: &_| Spread {
-        radix,
-        correction,
-        is_root,
-        moments: HeldStates::default(),
-        wide: Vec::new(),
-        allocated: 0,
-    };
+    let make = move |_: &_| Spread::new(radix, correction, is_root);
     call.using(call.call.name, (&value, Arrival::Combined), value.of, make)
 }
 
-struct Spread {
+pub struct Spread {
     radix: Radix,
     correction: u64,
     is_root: bool,
@@ -64,6 +57,10 @@ impl Moments {
 }
 
 impl Spread {
+    pub fn new(radix: Radix, correction: u64, is_root: bool) -> Self {
+        Self { radix, correction, is_root, moments: HeldStates::default(), wide: Vec::new(), allocated: 0 }
+    }
+
     #[inline(always)]
     fn wide_of<'a>(wide: &'a mut Vec<[ExactSum; 2]>, moments: &mut Moments) -> &'a mut [ExactSum; 2] {
         let index = *moments.wide.get_or_insert_with(|| {
@@ -210,7 +207,7 @@ mod tests {
             correction in 0..2u64,
             is_root: bool,
         ) {
-            let mut spread = Spread { radix: Radix::Ten, correction, is_root, moments: HeldStates::default(), wide: Vec::new(), allocated: 0 };
+            let mut spread = Spread::new(Radix::Ten, correction, is_root);
             let (mut heap, mut slot, mut totals) = (Heap::default(), Cell::NULL, <[ExactSum; 2]>::default());
             for &(bits, shift, scale) in &values {
                 let number = Decimal::new((bits >> shift).into(), scale);
