@@ -58,17 +58,19 @@ fn has_label(row: &Fields, above: &[(&[u8], Fields)]) -> bool {
     is_named && words.len() <= 4 && !above.iter().any(|(_, row)| row.values().any(|field| field == label))
 }
 
-/// Whatever its label, a total leaves a column empty that the rows above fill, and has a number as large as their sum.
+/// Whatever its label, a total leaves a column empty that the rows above fill, and has numbers as large as their sums.
+/// One in four must be, since among the many numbers of a wide row, one often is by chance.
 fn adds_up(row: &Fields, above: &[(&[u8], Fields)]) -> bool {
     let column = |slot: usize| above.iter().map(move |(_, row)| trim(row.iter().nth(slot).unwrap_or_default()));
     let mut fields = row.iter().map(trim).enumerate();
     let has_gap = fields.any(|(slot, field)| field.is_empty() && column(slot).all(|field| !field.is_empty()));
-    has_gap
-        && row.iter().enumerate().any(|(slot, field)| {
-            let Some(total) = number(trim(field)) else { return false };
-            let numbers: Vec<_> = column(slot).filter_map(number).filter(|&number| number > 0.0).collect();
-            numbers.len() > 2 && total >= numbers.iter().sum::<f64>() * 0.999
-        })
+    let totals: Vec<_> =
+        row.iter().enumerate().filter_map(|(slot, field)| Some((slot, number(trim(field))?))).collect();
+    let is_sum = |&&(slot, total): &&(usize, f64)| {
+        let numbers: Vec<_> = column(slot).filter_map(number).filter(|&number| number > 0.0).collect();
+        numbers.len() > 2 && total >= numbers.iter().sum::<f64>() * 0.999
+    };
+    has_gap && totals.iter().filter(is_sum).count() >= totals.len().div_ceil(4).max(1)
 }
 
 fn number(field: &[u8]) -> Option<f64> {
