@@ -28,6 +28,8 @@ GENERATED = {
 def duckdb(query: str) -> bytes:
     """Runs in a process of its own, or this one's memory would count towards every child's peak."""
     program = "import duckdb, sys; print(duckdb.execute(sys.argv[1]).fetchall())"
+    # A slow query would print its progress among its result.
+    query = f"SET enable_progress_bar = false; {query}"
     return subprocess.run([sys.executable, "-c", program, query], stdout=subprocess.PIPE, check=True).stdout
 
 
