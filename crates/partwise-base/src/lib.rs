@@ -5,6 +5,7 @@ mod error;
 mod matching;
 mod remedy;
 pub mod time;
+pub mod varint;
 mod warnings;
 mod watch;
 pub mod workers;

@@ -28,9 +28,13 @@ impl Request {
     }
 
     pub fn job(&self) -> Result<Job<'static>> {
+        let mut steps = self.steps.clone();
+        for step in &mut steps {
+            step.query.common_mut().is_incremental = self.run.incremental;
+        }
         let job = match &self.input {
-            Some(input) => job_of_steps(input.clone(), &self.steps)?,
-            None => self.last().job()?,
+            Some(input) => job_of_steps(input.clone(), &steps)?,
+            None => steps[steps.len() - 1].query.job()?,
         };
         if let Query::Split(split) = self.last()
             && split.common.is_routed()

@@ -257,7 +257,9 @@ impl Bench {
         let max_bad = self.is_folder.then_some(MaxBad::Rows(1));
         let is_incremental = self.is_incremental;
         let settings = Settings { replace, max_bad, is_incremental, chunk_bytes: 8, ..Settings::new(2, 400) };
-        let job = self.query.job().unwrap();
+        let mut query = self.query.clone();
+        query.common_mut().is_incremental = is_incremental;
+        let job = query.job().unwrap();
         let read_from_faulty_disk = |sources: &mut [Source]| {
             sources[0] = source;
             Ok(())

@@ -244,7 +244,18 @@ pub fn first_16(bytes: &[u8]) -> u128 {
 /// `a == b`, without a call where they are short.
 #[inline(always)]
 pub fn same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && first_16(a) == first_16(b) && (a.len() <= 16 || a == b)
+    match a.len() {
+        len if len != b.len() => false,
+        ..16 => first_16(a) == first_16(b),
+        // Four pieces cover them, with overlaps that vary in place of a loop that would.
+        len @ ..=64 => {
+            [0, 16, 32, 48].into_iter().fold(0, |differences, at: usize| {
+                let at = at.min(len - 16);
+                differences | first_16(&a[at..at + 16]) ^ first_16(&b[at..at + 16])
+            }) == 0
+        }
+        _ => a == b,
+    }
 }
 
 /// `out.extend_from_slice(bytes)`, without a call where they are short.
@@ -289,6 +300,14 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(3000) })]
+
+        #[test]
+        fn one_byte_anywhere_tells_keys_apart(a in prop::collection::vec(any::<u8>(), 1..80), at: prop::sample::Index) {
+            let mut b = a.clone();
+            prop_assert!(same(&a, &b));
+            *at.get_mut(&mut b) ^= 1;
+            prop_assert!(!same(&a, &b));
+        }
 
         #[test]
         fn texts_keep_their_order_and_come_back(a in text(), tail in text(), shared in 0..20usize) {

@@ -175,20 +175,6 @@ impl<'a> PageWriter<'a> {
         Ok(&self.slab[self.slab.len() - len..])
     }
 
-    /// Adds a pair that has no value, with `more` at the end of its key.
-    #[inline(always)]
-    pub fn push_longer(&mut self, pair: Pair, more: &[u8]) -> Result {
-        let len = pair.key.len() + more.len();
-        if len >= usize::from(WIDE) {
-            return self.push(Pair { key: &[pair.key, more].concat(), ..pair });
-        }
-        self.push(pair)?;
-        let start = self.slab.len() - pair.key.len() - 3;
-        self.slab[start] = len as u8;
-        append(&mut self.slab, more);
-        Ok(())
-    }
-
     fn begin_page(&mut self, first: Pair) -> Result {
         if self.slab.len() + 2 * self.page_bytes > self.slab_bytes {
             self.store_slab()?;

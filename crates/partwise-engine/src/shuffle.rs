@@ -167,14 +167,6 @@ impl RunWriter<'_> {
         Ok(())
     }
 
-    /// The same for a pair that has no value, and whose group lies within the first of the two pieces of its key.
-    #[inline(always)]
-    pub fn push_joined(&mut self, [start, rest]: [&[u8]; 2], group_len: usize) -> Result {
-        let pair = Pair { key: start, group_len, value: &[] };
-        self.note(pair)?;
-        self.pages.push_longer(pair, rest)
-    }
-
     #[inline(always)]
     fn note(&mut self, pair: Pair) -> Result {
         if let Some(sample) = &mut self.sample {

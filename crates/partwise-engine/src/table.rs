@@ -13,7 +13,7 @@ use foldhash::fast::RandomState;
 
 use crate::BATCH;
 use crate::cache::{self, AHEAD, prefetch};
-use crate::key::{Keys, LOW_BYTES, first_16};
+use crate::key::{Keys, LOW_BYTES, first_16, same};
 use crate::sort::{self, SortedId};
 
 pub struct Table {
@@ -131,19 +131,6 @@ impl Table {
         });
     }
 
-    /// Gives each key a number of its own, even a repeat. It is for a table that is only ever sorted.
-    pub fn list(&mut self, keys: &Keys) {
-        let len = self.words.len() + keys.len();
-        cache::reserve(&mut self.words, len);
-        if let Some(words) = keys.packed() {
-            return self.words.extend_from_slice(words);
-        }
-        for (window, key) in keys.windows(0) {
-            let word = if key.len() < 16 { self.pack(window, key).0 } else { self.store_long(key, 0) };
-            self.words.push(word.to_le_bytes());
-        }
-    }
-
     /// Returns its word.
     #[inline]
     fn store_long(&mut self, key: &[u8], hash: u32) -> u128 {
@@ -160,7 +147,7 @@ impl Table {
 
     #[inline(always)]
     fn has_at(&self, number: u32, key: &[u8]) -> bool {
-        (number as usize) < self.len() && self.key(number as usize) == key
+        (number as usize) < self.len() && same(self.key(number as usize), key)
     }
 
     #[inline(always)]
@@ -201,7 +188,7 @@ impl Table {
         let (hasher, slots, mask) = (self.hasher.clone(), &self.slots[..], self.mask());
         for (word, hash) in words.iter().zip(hashes) {
             *hash = hasher.hash_one(u128::from_le_bytes(*word)) as u32;
-            prefetch(slots, (*hash & mask) as usize);
+            prefetch_near(slots, *hash & mask);
         }
     }
 
@@ -212,7 +199,7 @@ impl Table {
             let packed;
             (packed, *hash) = self.pack(window, key);
             *word = packed.to_le_bytes();
-            prefetch(slots, (*hash & mask) as usize);
+            prefetch_near(slots, *hash & mask);
         }
     }
 
@@ -353,6 +340,13 @@ impl Table {
             self.slots[at as usize] = hash & !mask | number;
         }
     }
+}
+
+/// The slots that are looked at together lie in two cache lines one time in five.
+#[inline(always)]
+fn prefetch_near(slots: &[u32], first: u32) {
+    prefetch(slots, first as usize);
+    prefetch(slots, first as usize + NEAR - 1);
 }
 
 /// Lists the places of the `words` that are not stored under their `numbers`, and counts them.

@@ -109,6 +109,10 @@ impl Program {
 }
 
 impl Frame<'_> {
+    pub fn inputs(&self) -> impl Iterator<Item = ProgramInput> {
+        self.program.inputs()
+    }
+
     /// Before [`Self::load`], lets `fill` give fields as the kind that steps would read them as. It says whether it did.
     pub fn load_typed(&mut self, len: usize, mut fill: impl FnMut(usize, Kind, &mut [Cell]) -> bool) {
         let Program { steps, results, .. } = self.program;

@@ -131,6 +131,7 @@ impl Words {
             reading, tables,
             // A limit may be raised, and the input and the output may move.
             max_each: _, input: _, output: _, full_join: _, earlier_steps: _, folder: _, job_file: _, has_terminal: _,
+            is_incremental: _,
         } = common;
         self.add_expressions("--where", filter.as_slice())?;
         self.add_expressions("--let", &[&names[..], parameters].concat())?;

@@ -23,6 +23,7 @@ pub enum Query {
 }
 
 /// A `[[step]]` of a job file. Its input is files, `@input`, `@NAME`, or nothing for the step before it.
+#[derive(Clone)]
 pub struct JobStep {
     pub name: Option<String>,
     pub query: Query,

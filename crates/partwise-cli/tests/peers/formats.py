@@ -316,7 +316,7 @@ def test_our_row_groups_have_statistics_and_do_not_depend_on_threads():
     with open("long-1.parquet", "rb") as one, open("long-3.parquet", "rb") as three:
         assert one.read() == three.read()
     bounds = duckdb.sql("select stats_min_value, stats_max_value from parquet_metadata('long-3.parquet')").fetchall()
-    same(bounds, [("0", "262143"), ("262144", "299999")])
+    same(bounds, [("0", "131071"), ("131072", "262143"), ("262144", "299999")])
 
 
 def test_a_page_that_does_not_fit_memory_is_refused_unless_its_column_is_unused():

@@ -43,20 +43,17 @@ pub fn drop_comments(block: &mut Block, marker: Marker) -> Option<Row> {
 
 pub fn filter(block: &mut Block, options: &ReadOptions) -> Sightings {
     let (layout, mut sightings) = (block.layout.clone(), Sightings::default());
-    let screen = &layout.screen;
-    let passes = |block: &Block, row: Row| {
-        let (bytes, starts, quote) = (&block.bytes[..], &block.starts[..], block.quoted.then_some(block.quote));
-        fits(row, &layout)
-            & (screen.by_start(bytes, starts, quote, row) & screen.by_other(bytes, starts, quote, row) == 0)
-    };
-    let passed = if block.quoted { count_plain::<true>(block) } else { count_plain::<false>(block) };
-    if passed == block.rows.len() {
-        return sightings;
-    }
-    let (mut rows, mut kept) = (std::mem::take(&mut block.rows), passed);
-    for at in passed..rows.len() {
-        let mut row = rows[at];
-        if passes(block, row) || keep(block, &mut row, &layout, options, &mut sightings) {
+    let (mut rows, mut at, mut kept) = (std::mem::take(&mut block.rows), 0, 0);
+    loop {
+        let rest = &rows[at..];
+        let plain = if block.quoted { count_plain::<true>(block, rest) } else { count_plain::<false>(block, rest) };
+        if kept < at {
+            rows.copy_within(at..at + plain, kept);
+        }
+        (at, kept) = (at + plain, kept + plain);
+        let Some(mut row) = rows.get(at).copied() else { break };
+        at += 1;
+        if keep(block, &mut row, &layout, options, &mut sightings) {
             rows[kept] = row;
             kept += 1;
         }
@@ -66,15 +63,15 @@ pub fn filter(block: &mut Block, options: &ReadOptions) -> Sightings {
     sightings
 }
 
-/// How many of the first rows are plainly data. Most blocks pass on their rows' first bytes alone.
+/// How many of the first `rows` are plainly data. Most blocks pass on their rows' first bytes alone.
 #[inline(never)]
-fn count_plain<const QUOTED: bool>(block: &Block) -> usize {
+fn count_plain<const QUOTED: bool>(block: &Block, rows: &[Row]) -> usize {
     let (bytes, starts, quote) = (&block.bytes[..], &block.starts[..], QUOTED.then_some(block.quote));
     let (layout, screen) = (&*block.layout, &block.layout.screen);
     let by_start = |row: Row| screen.by_start(bytes, starts, quote, row);
-    let first = block.rows.iter().take_while(|&&row| fits(row, layout) && by_start(row) == 0).count();
+    let first = rows.iter().take_while(|&&row| fits(row, layout) && by_start(row) == 0).count();
     let passes = |&&row: &&Row| fits(row, layout) && by_start(row) & screen.by_other(bytes, starts, quote, row) == 0;
-    first + block.rows[first..].iter().take_while(passes).count()
+    first + rows[first..].iter().take_while(passes).count()
 }
 
 #[inline(always)]
@@ -170,8 +167,8 @@ fn keep(block: &mut Block, row: &mut Row, layout: &Layout, options: &ReadOptions
     }
     let (row, width) = (*row, row.width());
     let spells = |slot: isize, name: &str| {
-        let text = block.field(row, slot).and_then(|field| str::from_utf8(&block.bytes[field]).ok());
-        text.is_some_and(|text| same_name(text, name))
+        let text = block.field(row, slot).map(|field| &block.bytes[field]).filter(|text| !starts_otherwise(text, name));
+        text.is_some_and(|text| str::from_utf8(text).is_ok_and(|text| same_name(text, name)))
     };
     let names = &layout.written_names;
     let is_header = width == names.len() && (0..).zip(names).all(|(slot, name)| spells(slot, name));
@@ -200,6 +197,13 @@ fn keep(block: &mut Block, row: &mut Row, layout: &Layout, options: &ReadOptions
     };
     block.reject(row, error);
     false
+}
+
+/// A quick proof that `text` is not `name`, whatever their case and outer blanks.
+#[inline]
+fn starts_otherwise(text: &[u8], name: &str) -> bool {
+    let mut plain = text.iter().zip(name.as_bytes()).take_while(|(a, b)| a.is_ascii_graphic() && b.is_ascii_graphic());
+    plain.any(|(a, b)| !a.eq_ignore_ascii_case(b))
 }
 
 /// Gives the fields their true text, where the decoder kept some characters as bytes so that rows can be copied exactly.

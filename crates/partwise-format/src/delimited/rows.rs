@@ -62,8 +62,10 @@ pub fn make_rows(
     let mut found = Vec::new();
     if options.plain_lines {
     } else if let Some(pattern) = &options.pattern {
+        block.step = None;
         pattern.split_lines(block);
     } else if layout.has_keys() {
+        block.step = None;
         crate::json::split_objects(block, options);
     } else {
         let sightings = filter::filter(block, options);

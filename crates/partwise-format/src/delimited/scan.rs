@@ -21,6 +21,7 @@ const ESCAPES_AND_PADDING: u8 = 2;
 /// A comment is still a row.
 /// Returns the line of a quote that is not closed; the rows stop before it.
 pub fn scan(block: &mut Block, text: Range<usize>, dialect: &Dialect, level: Level) -> Option<u32> {
+    block.step = None;
     if dialect.delimiter == Delimiter::Blanks && !block.quoted && !dialect.trim && dialect.escape.is_none() {
         scan_words(block, text);
         return None;
@@ -107,6 +108,7 @@ fn hide_comments(block: &mut Block, text: Range<usize>, dialect: &Dialect) -> Ve
 }
 
 pub fn scan_plainly(block: &mut Block, text: Range<usize>, dialect: &Dialect) -> Option<u32> {
+    block.step = None;
     block.starts.clear();
     block.rows.clear();
     let may_span_lines = block.quoted || dialect.escape.is_some();
@@ -303,6 +305,7 @@ fn make_even_rows(block: &mut Block, line_ends: usize) -> bool {
         }
         *row = Row { start: std::mem::replace(&mut start, end), end, line, first: line * stride as u32, width };
     }
+    block.step = Some(stride);
     true
 }
 
@@ -365,6 +368,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::input::RowList;
 
     type Rows = Vec<(u32, Range<usize>, Vec<Vec<u8>>)>;
 
@@ -379,6 +383,16 @@ mod tests {
             Some(level) => scan(&mut block, 2..text.len() + 2, dialect, level),
             None => scan_plainly(&mut block, 2..text.len() + 2, dialect),
         };
+        // Every third row is left out of the second list, so that its rows have gaps.
+        for rows in [block.rows.clone(), block.rows.iter().copied().filter(|row| row.line % 3 != 1).collect()] {
+            for slot in [0, 1, -1] {
+                let mut bounds = vec![0; rows.len()];
+                if block.column_bounds(RowList::in_order(&rows), slot, &mut bounds) {
+                    let quick = bounds.iter().map(|&bounds| Some(bounds as u32 as usize..(bounds >> 32) as usize - 1));
+                    assert!(quick.eq(rows.iter().map(|&row| block.field(row, slot))));
+                }
+            }
+        }
         let rows = block.rows.iter().filter(|row| !dialect.is_comment(&block.bytes[row.span()]));
         let rows = rows.map(|&row| (row.line, row.span(), block.fields(row).map(Vec::from).collect()));
         (rows.collect(), block.bad.len(), unclosed)

@@ -40,6 +40,8 @@ pub struct Block {
     pub sequence: u64,
     /// Where each field starts. A field ends one byte before the next entry.
     pub(crate) starts: Vec<u32>,
+    /// Set if every row has as many fields, and each line has so many entries in `starts`.
+    pub(crate) step: Option<usize>,
     /// Whether a field that starts with a quote is still wrapped in its quotes.
     pub(crate) quoted: bool,
     pub(crate) quote: u8,
@@ -60,6 +62,38 @@ pub struct Row {
     /// Its first field's index in `starts`.
     pub(crate) first: u32,
     pub(crate) width: u32,
+}
+
+/// Some of a block's rows.
+#[derive(Clone, Copy)]
+pub struct RowList<'a> {
+    pub rows: &'a [Row],
+    /// Whether they come as they do in the block, and none twice. The first and the last then tell if there is a gap.
+    is_in_order: bool,
+}
+
+impl<'a> RowList<'a> {
+    #[inline]
+    pub fn any(rows: &'a [Row]) -> Self {
+        Self { rows, is_in_order: false }
+    }
+
+    #[inline]
+    pub fn in_order(rows: &'a [Row]) -> Self {
+        Self { rows, is_in_order: true }
+    }
+
+    #[inline]
+    pub fn chunks(self, len: usize) -> impl Iterator<Item = Self> {
+        self.rows.chunks(len).map(move |rows| Self { rows, ..self })
+    }
+
+    /// The indexes of the rows in a typed column, if they are known to have no gap.
+    #[inline]
+    pub fn indexes(self) -> Option<Range<usize>> {
+        let indexes = self.rows.first()?.index()..self.rows.last()?.index() + 1;
+        (self.is_in_order && indexes.len() == self.rows.len()).then_some(indexes)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -130,19 +164,30 @@ impl Block {
     /// Fills `out` with where the field at `slot` of each row starts, and in the high 32 bits one past its end. It
     /// gives up, returning false, if fields may have blanks to lose, or if a row is too short.
     #[inline(never)]
-    pub fn column_bounds(&self, rows: &[Row], slot: isize, out: &mut [u64]) -> bool {
+    pub fn column_bounds(&self, rows: RowList, slot: isize, out: &mut [u64]) -> bool {
         let (starts, bytes) = (&self.starts[..], &self.bytes[..]);
         if self.trims || starts.len() < 2 {
             return false;
         }
         let (last, from_end) = (starts.len() - 2, if slot < 0 { u32::MAX } else { 0 });
-        for (row, out) in rows.iter().zip(&mut *out) {
+        let place = |row: &Row| {
             let index = (slot as usize).wrapping_add((row.width & from_end) as usize);
-            let at = index.wrapping_add(row.first as usize);
-            if index >= row.width() || at > last {
-                return false;
+            Some(index.wrapping_add(row.first as usize)).filter(|&at| index < row.width() && at <= last)
+        };
+        let bounds_at = |at: usize| u64::from(starts[at]) | u64::from(starts[at + 1]) << 32;
+        if let Some(step) = self.step.filter(|_| rows.indexes().is_some()) {
+            let Some(mut at) = place(&rows.rows[0]) else { return false };
+            for out in &mut *out {
+                if at > last {
+                    return false;
+                }
+                (*out, at) = (bounds_at(at), at + step);
             }
-            *out = u64::from(starts[at]) | u64::from(starts[at + 1]) << 32;
+        } else {
+            for (row, out) in rows.rows.iter().zip(&mut *out) {
+                let Some(at) = place(row) else { return false };
+                *out = bounds_at(at);
+            }
         }
         if self.quoted {
             // Each end moves inwards.
@@ -208,6 +253,7 @@ impl Block {
     /// Adds a field that is not a plain range of the row, at the end of the bytes. The last of a row's is followed
     /// by [`Self::end_fields`].
     pub(crate) fn push_field(&mut self, field: &[u8]) {
+        self.step = None;
         self.starts.push(self.bytes.len() as u32);
         let field = if self.trims { trim(field) } else { field };
         if self.quoted && field.first() == Some(&self.quote) {

@@ -19,7 +19,7 @@ mod relay;
 mod source;
 mod typed;
 
-pub use block::{BadRow, Block, Row, RowOrigin};
+pub use block::{BadRow, Block, Row, RowList, RowOrigin};
 pub use bytes::Stream;
 pub use contents::{Contents, Section};
 pub use folders::refuted;

@@ -191,7 +191,7 @@ impl Reader {
     pub fn next(&self, block: &mut Block) -> bool {
         block.bad.clear();
         (block.skipped, block.filtered, block.fault, block.first_line, block.row_texts) = (0, 0, None, 0, None);
-        (block.quote, block.trims, block.last_text) = (b'"', self.options.trim, None);
+        (block.quote, block.trims, block.last_text, block.step) = (b'"', self.options.trim, None, None);
         let filled = match self.claim(block) {
             Ok(Claim::Nothing) => return false,
             Ok(Claim::Rows) => Ok(()),

@@ -14,6 +14,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use partwise_base::varint::put_varint;
 
 use super::kind::LeafKind;
 
@@ -321,19 +322,11 @@ fn packed(body: &[u8]) -> Result<Bytes> {
 fn as_one_literal(body: &[u8]) -> Bytes {
     const LITERAL_WITH_FOUR_BYTES_OF_LENGTH: u8 = 63 << 2;
     let mut out = Vec::with_capacity(body.len() + 10);
-    put_varint(body.len(), &mut out);
+    put_varint(body.len() as u64, &mut out);
     out.push(LITERAL_WITH_FOUR_BYTES_OF_LENGTH);
     out.extend_from_slice(&(body.len() as u32 - 1).to_le_bytes());
     out.extend_from_slice(body);
     out.into()
-}
-
-fn put_varint(mut number: usize, out: &mut Vec<u8>) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
 }
 
 /// Parquet's mixture of repeats and packed bits, for numbers of `width` bits.
@@ -344,7 +337,7 @@ fn put_hybrid(mut numbers: &[u32], width: u32, out: &mut Vec<u8>) {
         let is_repeat = |stretch: &&[u32]| stretch.iter().fold(0, |any, number| any | number ^ first) == 0;
         let repeats: usize = numbers.chunks(STRETCH).take_while(is_repeat).map(<[u32]>::len).sum();
         if repeats > 0 {
-            put_varint(repeats << 1, out);
+            put_varint((repeats as u64) << 1, out);
             out.extend_from_slice(&first.to_le_bytes()[..width.div_ceil(8) as usize]);
             numbers = &numbers[repeats..];
             continue;

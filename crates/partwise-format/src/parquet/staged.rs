@@ -2,12 +2,13 @@
 
 use std::io::{BufReader, Read};
 
+use fearless_simd::{Level, dispatch};
 use partwise_base::{Error, Result, Watch};
 use partwise_store::{Location, Sequential};
 
 use crate::records::{LENGTH_BYTES, length_at};
 use crate::table::staged::StagedRow;
-use crate::table::{ColumnType, Needs, StagedSurvey, StagedValue};
+use crate::table::{ColumnType, Needs, StagedHeads, StagedSurvey, StagedValue};
 
 /// Records are read in pieces of this size, which stay in the cache while one column after another is taken from them.
 const PIECE_BYTES: usize = 128 << 10;
@@ -138,9 +139,15 @@ impl RecordBatch<'_> {
     /// Passes the next column, and notes what its values need.
     pub fn note(&mut self, of: ColumnType, needs: &mut Needs) -> Result {
         let mut survey = StagedSurvey::default();
-        for (&offset, later) in self.offsets.iter().zip(self.later.iter_mut()) {
-            let head = self.bytes.get(offset as usize..).and_then(<[u8]>::first_chunk);
-            *later = offset.wrapping_add(survey.pass(head.ok_or_else(|| damaged(self.location))?));
+        let is_sound = self.each_stretch(
+            #[inline(always)]
+            |heads, _, lens| {
+                survey.pass(heads, lens);
+                true
+            },
+        );
+        if !is_sound {
+            return Err(damaged(self.location));
         }
         match survey.stand_ins(matches!(of, ColumnType::Number | ColumnType::Time)) {
             Some(values) => values.into_iter().for_each(|value| needs.note(value, of)),
@@ -158,43 +165,74 @@ impl RecordBatch<'_> {
     /// Passes the next column if it has only nulls, whole numbers, times and words. Sets a definition for each row,
     /// which is 0 for null, and a word for each value.
     pub fn take_words(&mut self, definitions: &mut Vec<i16>, words: &mut Vec<i64>) -> bool {
-        self.take_column(definitions, words, |rest| StagedValue::peek_word(rest.first_chunk()?))
+        definitions.resize(self.rows(), 0);
+        words.resize(self.rows(), 0);
+        let are_words = self.each_stretch(
+            #[inline(always)]
+            |heads, first, lens| {
+                let are_words = heads.take_words(&mut words[first..], lens);
+                // Only null takes one byte.
+                definitions[first..].iter_mut().zip(lens).for_each(|(definition, len)| *definition = (*len > 1).into());
+                are_words
+            },
+        );
+        if are_words {
+            self.end_column(definitions, words);
+        }
+        are_words
     }
 
     /// The same for nulls and texts. These are laid end to end in `texts`, and a word says where one ends.
     pub fn take_texts(&mut self, definitions: &mut Vec<i16>, words: &mut Vec<i64>, texts: &mut Vec<u8>) -> bool {
         const SHORT: usize = 16;
-        self.take_column(definitions, words, |rest| {
-            let text = StagedValue::peek_text(rest.first_chunk()?)?;
+        definitions.resize(self.rows(), 0);
+        words.resize(self.rows(), 0);
+        let bytes = self.bytes;
+        let places = self.offsets.iter().zip(self.later.iter_mut());
+        for ((&offset, later), (definition, word)) in places.zip(definitions.iter_mut().zip(words.iter_mut())) {
+            let rest = bytes.get(offset as usize..).unwrap_or_default();
+            let Some(text) = rest.first_chunk().and_then(StagedValue::peek_text) else { return false };
             let end = texts.len() + text.len();
-            match rest.get(text.start..text.start + SHORT) {
-                Some(short) if text.len() <= SHORT => texts.extend_from_slice(short),
-                _ => texts.extend_from_slice(rest.get(text.clone())?),
+            match (rest.get(text.start..text.start + SHORT), rest.get(text.clone())) {
+                (Some(short), _) if text.len() <= SHORT => texts.extend_from_slice(short),
+                (_, Some(long)) => texts.extend_from_slice(long),
+                _ => return false,
             }
             texts.truncate(end);
-            Some((end as i64, text.end))
+            (*word, *later, *definition) = (end as i64, offset + text.end as u32, (text.end > 1).into());
+        }
+        self.end_column(definitions, words);
+        true
+    }
+
+    /// Shows `measure` the heads of the next column, some rows at a time, with the index of the first. It sets the
+    /// values' lengths, from which this finds the `later` offsets, or gives up.
+    #[inline(always)]
+    fn each_stretch(&mut self, mut measure: impl FnMut(&StagedHeads, usize, &mut [u32]) -> bool) -> bool {
+        const MOST: usize = StagedHeads::MOST;
+        let (mut heads, stretches) = (StagedHeads::EMPTY, self.offsets.chunks(MOST).zip(self.later.chunks_mut(MOST)));
+        dispatch!(Level::new(), _ => {
+            for (first, (offsets, later)) in (0..).step_by(MOST).zip(stretches) {
+                if heads.gather(self.bytes, offsets).is_none() || !measure(&heads, first, later) {
+                    return false;
+                }
+                later.iter_mut().zip(offsets).for_each(|(later, offset)| *later = later.wrapping_add(*offset));
+            }
+            true
         })
     }
 
-    /// `peek` gives the word and the staged length of the value at the start of some bytes. Only null takes one byte.
-    #[inline(always)]
-    fn take_column(
-        &mut self,
-        definitions: &mut Vec<i16>,
-        words: &mut Vec<i64>,
-        mut peek: impl FnMut(&[u8]) -> Option<(i64, usize)>,
-    ) -> bool {
-        definitions.resize(self.rows(), 0);
-        words.resize(self.rows(), 0);
-        let (bytes, room, mut count) = (self.bytes, &mut words[..], 0);
-        for ((&offset, later), definition) in self.offsets.iter().zip(self.later.iter_mut()).zip(definitions) {
-            let Some((word, len)) = bytes.get(offset as usize..).and_then(&mut peek) else { return false };
-            (room[count], *later, *definition) = (word, offset + len as u32, (len > 1).into());
-            count += usize::from(len > 1);
+    /// Drops the words of nulls, and moves on to the next column.
+    fn end_column(&mut self, definitions: &[i16], words: &mut Vec<i64>) {
+        if definitions.contains(&0) {
+            let mut count = 0;
+            for (at, &definition) in definitions.iter().enumerate() {
+                words[count] = words[at];
+                count += definition as usize;
+            }
+            words.truncate(count);
         }
-        words.truncate(count);
         std::mem::swap(self.offsets, self.later);
-        true
     }
 }
 

@@ -22,8 +22,9 @@ use super::kind::LeafKind;
 use super::staged::StagedRows;
 use crate::table::{Needs, Schema, TableSpec, guard};
 
-/// A row group ends after so many rows, or so many staged bytes.
-const ROW_GROUP_ROWS: usize = 256 << 10;
+/// A row group ends after so many rows, or so many staged bytes. With more rows, the allocator would map and clear new
+/// memory for each column of words (`convert` benchmark).
+const ROW_GROUP_ROWS: usize = 128 << 10;
 const ROW_GROUP_BYTES: u64 = 16 << 20;
 /// A column with more distinct values than this holds is stored plainly.
 const DICTIONARY_BYTES: usize = 256 << 10;

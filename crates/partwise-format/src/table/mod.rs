@@ -16,9 +16,9 @@ mod values;
 use std::sync::Arc;
 
 pub use guard::catches_panic;
-#[cfg(feature = "parquet")]
-pub(crate) use values::StagedSurvey;
 pub use values::StagedValue;
+#[cfg(feature = "parquet")]
+pub(crate) use values::{StagedHeads, StagedSurvey};
 
 use partwise_base::{Error, Result, Watch};
 use partwise_store::Location;

@@ -58,12 +58,10 @@ impl<'a> StagedValue<'a> {
         }
     }
 
-    /// The word and the length of the value that starts `bytes`, unless it is spelled or has places. Null's word is 0.
+    /// The head of a time that has no offset and no fraction.
     #[inline(always)]
-    pub(crate) fn peek_word(bytes: &[u8; 9]) -> Option<(i64, usize)> {
-        let (tag, integer, len) = peek(bytes);
-        let factor = if tag & !1 == SECONDS { 1_000_000 } else { 1 };
-        (tag != SPELLED && tag != DECIMAL).then(|| (integer.wrapping_mul(factor), len))
+    pub fn head_of_seconds(seconds: i64) -> (u128, usize) {
+        tagged(SECONDS, seconds)
     }
 
     /// Where the text of the value that starts `bytes` lies, if that is spelled or null.
@@ -76,18 +74,11 @@ impl<'a> StagedValue<'a> {
     /// Takes the value at the start of `bytes`; `None` if there is no whole one.
     #[inline(always)]
     pub(crate) fn take(bytes: &mut &'a [u8]) -> Option<Self> {
-        let head = *bytes.split_off_first()?;
-        if head == NULL {
-            return Some(Self::Null);
-        }
-        let (tag, len) = (head >> 3, usize::from(head & 7) + 1);
-        let word = match bytes.first_chunk() {
-            Some(word) => i64::from_le_bytes(*word),
-            None => bytes.iter().rev().fold(0, |word, &byte| word << 8 | i64::from(byte)),
-        };
+        let padded = || std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+        let (tag, integer, len) = peek(&bytes.first_chunk().copied().unwrap_or_else(padded));
         bytes.split_off(..len)?;
-        let integer = word << (64 - 8 * len) >> (64 - 8 * len);
         Some(match tag {
+            NULL => Self::Null,
             SPELLED => Self::Spelled(bytes.split_off(..integer as usize)?),
             WHOLE => Self::Number { units: integer, scale: 0 },
             DECIMAL => Self::Number { units: integer, scale: *bytes.split_off_first()? },
@@ -100,21 +91,64 @@ impl<'a> StagedValue<'a> {
     }
 }
 
+/// The first bytes of some values, side by side, so that a loop over them can use vectors.
+pub(crate) struct StagedHeads {
+    firsts: [u64; Self::MOST],
+    words: [i64; Self::MOST],
+}
+
+impl StagedHeads {
+    pub const MOST: usize = 128;
+    pub const EMPTY: Self = Self { firsts: [0; Self::MOST], words: [0; Self::MOST] };
+
+    /// Takes those of the values at `offsets`; `None` if one lies outside `bytes`.
+    #[inline(always)]
+    pub fn gather(&mut self, bytes: &[u8], offsets: &[u32]) -> Option<()> {
+        for ((&offset, first), word) in offsets.iter().zip(&mut self.firsts).zip(&mut self.words) {
+            let &[head, ref rest @ ..] = bytes.get(offset as usize..offset as usize + 9)?.first_chunk::<9>()?;
+            (*first, *word) = (head.into(), i64::from_le_bytes(*rest));
+        }
+        Some(())
+    }
+
+    /// Each one's tag, its integer, and the bytes that those two take.
+    #[inline(always)]
+    fn iter(&self) -> impl Iterator<Item = (u64, i64, u64)> {
+        self.firsts.iter().zip(&self.words).map(|(&first, &word)| decoded(first, word))
+    }
+
+    /// Sets each value's word, which is 0 for null, and its length. Returns false if one is spelled or has places.
+    #[inline(always)]
+    pub fn take_words(&self, words: &mut [i64], lens: &mut [u32]) -> bool {
+        let mut tags = 0u64;
+        for (((tag, integer, len), word), out) in self.iter().zip(words).zip(lens) {
+            tags |= 1 << tag;
+            *word = if tag & !1 == u64::from(SECONDS) { integer.wrapping_mul(1_000_000) } else { integer };
+            *out = len as u32;
+        }
+        tags & (1 << SPELLED | 1 << DECIMAL) == 0
+    }
+}
+
 /// Which tags a column has, and its largest whole number, found without a branch.
 #[derive(Default)]
 pub(crate) struct StagedSurvey {
-    tags: u32,
+    tags: u64,
     largest: u64,
 }
 
 impl StagedSurvey {
-    /// Returns the length of the value that starts `bytes`.
+    /// Sets the length of each value.
     #[inline(always)]
-    pub fn pass(&mut self, bytes: &[u8; 9]) -> u32 {
-        let (tag, integer, len) = peek(bytes);
-        self.tags |= 1 << tag;
-        self.largest = self.largest.max(if tag == WHOLE { integer.unsigned_abs() } else { 0 });
-        (len as u32).wrapping_add(if tag == SPELLED { integer as u32 } else { (tag == DECIMAL).into() })
+    pub fn pass(&mut self, heads: &StagedHeads, lens: &mut [u32]) {
+        let Self { mut tags, mut largest } = *self;
+        for ((tag, integer, len), out) in heads.iter().zip(lens) {
+            tags |= 1 << tag;
+            largest = largest.max(if tag == u64::from(WHOLE) { integer.unsigned_abs() } else { 0 });
+            let more = if tag == u64::from(SPELLED) { integer as u64 } else { (tag == u64::from(DECIMAL)).into() };
+            *out = len.wrapping_add(more) as u32;
+        }
+        *self = Self { tags, largest };
     }
 
     /// Values that need of a type what all those passed do, unless some have places, or a spelling that matters.
@@ -128,10 +162,16 @@ impl StagedSurvey {
 
 /// A value's tag, its integer, and the bytes that those two take.
 #[inline(always)]
-fn peek(&[head, ref word @ ..]: &[u8; 9]) -> (u8, i64, usize) {
-    let (has_integer, unused) = (head != NULL, 56 - 8 * (head & 7));
-    let integer = i64::from_le_bytes(*word) << unused >> unused;
-    (head >> 3, integer & -i64::from(has_integer), 1 + usize::from(has_integer) + usize::from(head & 7))
+fn peek(&[first, ref word @ ..]: &[u8; 9]) -> (u8, i64, usize) {
+    let (tag, integer, len) = decoded(first.into(), i64::from_le_bytes(*word));
+    (tag as u8, integer, len as usize)
+}
+
+/// The same, from its first byte and the eight that follow.
+#[inline(always)]
+fn decoded(first: u64, word: i64) -> (u64, i64, u64) {
+    let (has_integer, unused) = (first != u64::from(NULL), 56 - 8 * (first & 7));
+    (first >> 3 & 31, word << unused >> unused & -i64::from(has_integer), 1 + u64::from(has_integer) + (first & 7))
 }
 
 #[inline(always)]
@@ -146,6 +186,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::StagedValue::{self, Null, Number, Spelled, Time, Word};
+    use super::{StagedHeads, StagedSurvey};
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(1000) })]
@@ -155,10 +196,22 @@ mod tests {
             let units = bits >> shift;
             let times = [units, units / 1_000_000 * 1_000_000].map(|micros| Time { micros, has_offset });
             let values = [Null, Spelled(text.as_bytes()), Number { units, scale }, times[0], times[1], Word(units)];
-            let mut bytes = Vec::new();
+            let (mut bytes, mut offsets) = (Vec::new(), Vec::new());
             for value in values {
+                offsets.push(bytes.len() as u32);
                 value.put(&mut bytes);
             }
+            let (mut heads, mut lens, mut words) = (StagedHeads::EMPTY, [0; 6], [0; 4]);
+            let padded = [&bytes[..], &[0; 9]].concat();
+            heads.gather(&padded, &offsets).unwrap();
+            StagedSurvey::default().pass(&heads, &mut lens);
+            let ends = offsets[1..].iter().copied().chain([bytes.len() as u32]);
+            prop_assert!(offsets.iter().zip(lens).map(|(offset, len)| offset + len).eq(ends));
+            prop_assert!(!heads.take_words(&mut words, &mut lens));
+            heads.gather(&padded, &[0, 3, 4, 5].map(|at| offsets[at])).unwrap();
+            prop_assert!(heads.take_words(&mut words, &mut lens));
+            prop_assert_eq!(words, [0, units, units / 1_000_000 * 1_000_000, units]);
+
             let mut rest = &bytes[..];
             prop_assert_eq!(values.map(|_| StagedValue::take(&mut rest)), values.map(Some));
             prop_assert!(rest.is_empty());

@@ -2,6 +2,8 @@
 
 use partwise_engine::cache;
 
+use crate::value::Cell;
+
 /// A block's first word is the link to the block before it.
 #[derive(Default)]
 pub struct Chains(Vec<u64>);
@@ -19,6 +21,12 @@ const CLASS_BITS: u32 = 3;
 
 impl Link {
     pub const EMPTY: Self = Self(0);
+
+    /// The list that a slot points to, if any.
+    #[inline(always)]
+    pub fn of(slot: Cell) -> Self {
+        Self(slot.index().unwrap_or(0))
+    }
 
     #[inline(always)]
     fn end(self) -> usize {
@@ -42,19 +50,49 @@ impl Link {
 }
 
 impl Chains {
-    /// Adds a word, which is yet to be [`Self::set`].
+    /// Adds a word to the list that `slot` points to.
     #[inline(always)]
-    pub fn lengthen(&mut self, mut list: Link) -> Link {
+    pub fn push(&mut self, slot: &mut Cell, word: u64) {
+        let place = self.lengthen(slot);
+        self.0[place] = word;
+    }
+
+    /// Adds the `word` of each index, if it has one, to the list of the group at that index. It finds many places before
+    /// it fills any, so that no row waits for the cache miss of the one before.
+    #[inline(always)]
+    pub fn push_all(
+        &mut self,
+        slots: &mut [Cell],
+        stride: usize,
+        groups: &[u32],
+        mut word: impl FnMut(usize) -> Option<u64>,
+    ) {
+        const STRETCH: usize = 128;
+        let mut placed = [(0, 0); STRETCH];
+        for (first, groups) in (0..).step_by(STRETCH).zip(groups.chunks(STRETCH)) {
+            let mut count = 0;
+            for (at, &group) in (first..).zip(groups) {
+                if let Some(word) = word(at) {
+                    let place = self.lengthen(&mut slots[group as usize * stride]);
+                    cache::prefetch(&self.0, place);
+                    (placed[count], count) = ((place, word), count + 1);
+                }
+            }
+            for &(place, word) in &placed[..count] {
+                self.0[place] = word;
+            }
+        }
+    }
+
+    /// Returns the place of the new word.
+    #[inline(always)]
+    fn lengthen(&mut self, slot: &mut Cell) -> usize {
+        let mut list = Link::of(*slot);
         if list.free() == 0 {
             list = self.add_block(list);
         }
-        Link(list.0 + (1 << (FREE_BITS + CLASS_BITS)) - 1)
-    }
-
-    /// Sets the word that was the last when the list ended at `link`.
-    #[inline(always)]
-    pub fn set(&mut self, link: Link, word: u64) {
-        self.0[link.end() - 1] = word;
+        *slot = Cell::at_index(list.0 + (1 << (FREE_BITS + CLASS_BITS)) - 1);
+        list.end()
     }
 
     #[inline(never)]
@@ -75,9 +113,11 @@ impl Chains {
         (&self.0[list.start() + 1..list.end()], earlier)
     }
 
+    /// Prefetches both ends of a list's last block.
     #[inline(always)]
-    pub fn prefetch(&self, list: Link) {
-        cache::prefetch(&self.0, list.end());
+    pub fn prefetch_last(&self, list: Link) {
+        cache::prefetch(&self.0, list.start());
+        cache::prefetch(&self.0, list.end().wrapping_sub(1));
     }
 
     pub fn memory(&self) -> usize {

@@ -1,7 +1,8 @@
-//! `count`: a sum of ones, or a tally of the values that arrive once each.
+//! `count`: a sum of ones, or a count of distinct values.
 
 use partwise_base::Result;
 
+use super::distinct::DistinctCount;
 use super::plan::{AggregateCall, Arrival};
 use super::state::{Aggregate, RowPlace};
 use super::sum::Sum;
@@ -14,8 +15,12 @@ pub fn count(call: &mut AggregateCall) -> Result<Typed> {
     if !std::mem::take(&mut call.is_distinct) {
         return count_of(&value, call);
     }
-    let count =
-        call.using("count", (&value, Arrival::Distinct { is_reversed: false }), Type::Number, |_| DistinctCount)?;
+    let kind = value.kind();
+    let count = if call.aggregates.are_stored {
+        call.using("count", (&value, Arrival::Distinct { is_reversed: false }), Type::Number, |_| SortedCount)?
+    } else {
+        call.using("count", (&value, Arrival::Combined), Type::Number, move |room| DistinctCount::new(kind, room))?
+    };
     or_zero(&count, call)
 }
 
@@ -31,9 +36,10 @@ fn or_zero(count: &Typed, AggregateCall { call, .. }: &mut AggregateCall) -> Res
     functions::coalesce(call.inner("coalesce", &[count, &zero]))
 }
 
-struct DistinctCount;
+/// Of values that arrive once each. Sorted values can be stored without repeats, however many there are.
+struct SortedCount;
 
-impl Aggregate for DistinctCount {
+impl Aggregate for SortedCount {
     fn add(&mut self, slot: &mut Cell, _: Cell, _: RowPlace, _: &mut Heap) -> Result {
         *slot = Cell::integer(slot.mantissa() + 1);
         Ok(())

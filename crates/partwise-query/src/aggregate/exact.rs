@@ -5,6 +5,7 @@
 
 use ethnum::I256;
 use num_bigint::{BigInt, Sign};
+use partwise_engine::key::first_16;
 
 use crate::value::encode::{put_varint, take_array, take_varint};
 use crate::value::{Cell, Heap, Kind, power_of_ten};
@@ -110,12 +111,6 @@ impl ExactSum {
         Big { mantissa: BigInt::from_signed_bytes_le(&self.mantissa.to_le_bytes()), exponent: self.exponent }
     }
 
-    /// Its mantissa without the sign, if that fits, and its exponent.
-    pub fn magnitude(&self) -> Option<(u128, i32)> {
-        let magnitude = u128::try_from(self.mantissa.unsigned_abs()).ok().filter(|_| self.overflow.is_none())?;
-        Some((magnitude, self.exponent))
-    }
-
     pub fn total(&self, radix: Radix) -> Big {
         match &self.overflow {
             Some(overflow) => radix.plus(self.fitting(), Big::clone(overflow)),
@@ -158,6 +153,26 @@ impl ExactSum {
             None => self.add_big(radix, Big { mantissa: BigInt::from_signed_bytes_le(bytes), exponent }),
         }
     }
+}
+
+/// As [`ExactSum::write`] of one term, which is not the least `i128`.
+#[inline(always)]
+pub fn write_short((mantissa, exponent): (i128, i32), out: &mut Vec<u8>) {
+    let unused = (mantissa.unsigned_abs().leading_zeros() as usize - 1) / 8;
+    out.extend_from_slice(&if mantissa == 0 { 0 } else { exponent }.to_le_bytes());
+    out.push(16 - unused as u8);
+    out.extend_from_slice(&mantissa.to_le_bytes());
+    out.truncate(out.len() - unused);
+}
+
+/// The mantissa and the exponent of the sum that starts `written`, if they fit. It then moves past them.
+#[inline(always)]
+pub fn take_short(written: &mut &[u8]) -> Option<(i128, i32)> {
+    let &[ref exponent @ .., len @ 1..=16] = written.first_chunk::<5>()? else { return None };
+    let unused = 128 - 8 * u32::from(len);
+    let mantissa = (first_16(&written[5..]) << unused) as i128 >> unused;
+    written.split_off(..5 + usize::from(len))?;
+    Some((mantissa, i32::from_le_bytes(*exponent)))
 }
 
 /// A little-endian number in two's complement, if it fits.
@@ -211,6 +226,17 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(1000) })]
+
+        #[test]
+        fn short_sums_are_written_as_any_other(bits: i128, shift in 1..128, exponent in -76..=0) {
+            let (mantissa, mut sum, mut quick, mut plain) = (bits >> shift, ExactSum::default(), Vec::new(), Vec::new());
+            sum.add(Radix::Ten, (mantissa.into(), exponent));
+            sum.write(Radix::Ten, &mut plain);
+            write_short((mantissa, exponent), &mut quick);
+            prop_assert_eq!(&quick, &plain);
+            let mut rest = &plain[..];
+            prop_assert_eq!((take_short(&mut rest), rest.len()), (Some((mantissa, sum.exponent)), 0));
+        }
 
         /// The processor rounds the sum of two floats exactly, and the others cancel.
         #[test]

@@ -4,6 +4,7 @@
 
 mod chains;
 mod count;
+mod distinct;
 mod exact;
 mod extreme;
 mod first;
@@ -11,6 +12,7 @@ mod float_sum;
 mod kept;
 mod plan;
 mod quantile;
+mod seen;
 mod spread;
 mod state;
 mod states;

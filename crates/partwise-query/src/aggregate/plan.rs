@@ -16,6 +16,8 @@ pub struct Aggregates {
     pub uses: Vec<Use>,
     /// The indexes of those whose values arrive sorted.
     pub sorted: Vec<usize>,
+    /// Whether `--incremental` stores their states.
+    pub are_stored: bool,
 }
 
 pub struct Use {
@@ -75,7 +77,7 @@ impl AggregateCall<'_> {
         let mut order = if is_ordered { std::mem::take(&mut self.order) } else { Order::default() };
         let terms: Vec<_> = order.terms.iter().map(|(term, is_reversed)| (term.step, *is_reversed)).collect();
         let identity = format!("{name} {} {:?} {arrival:?} {terms:?}", value.step, value.kind());
-        let Aggregates { uses, sorted } = &mut *self.aggregates;
+        let Aggregates { uses, sorted, .. } = &mut *self.aggregates;
         let index = uses.iter().position(|other| other.identity == identity).unwrap_or(uses.len());
         if index == uses.len() {
             order.first_mark = (index + 1) << 16;

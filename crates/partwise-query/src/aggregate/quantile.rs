@@ -65,41 +65,20 @@ const PIECE: u16 = 1024;
 impl Aggregate for Quantile {
     #[inline(always)]
     fn add(&mut self, slot: &mut Cell, value: Cell, _: RowPlace, heap: &mut Heap) -> Result {
-        let word = match value.index() {
-            None => value.0,
-            Some(_) if self.is_float => heap.float(value).to_bits(),
-            Some(_) => self.wide.put_unchecked(heap.number(value)).0,
-        };
-        *slot = Cell::at_index(self.values.lengthen(link(*slot)).0);
-        self.values.set(link(*slot), word);
+        self.values.push(slot, word_of(value, self.is_float, heap, &mut self.wide));
         Ok(())
     }
 
-    /// Finds all places before it fills any, so that no row waits for the cache miss of the one before.
     fn add_all(&mut self, slots: &mut [Cell], stride: usize, rows: ValueBatch, heap: &mut Heap) -> Result {
-        const STRETCH: usize = 64;
-        for (groups, values) in rows.groups.chunks(STRETCH).zip(rows.values.chunks(STRETCH)) {
-            let mut links = [Link::EMPTY; STRETCH];
-            for ((&group, &value), own) in groups.iter().zip(values).zip(&mut links) {
-                let slot = &mut slots[group as usize * stride];
-                if value.is_short() {
-                    *own = self.values.lengthen(link(*slot));
-                    *slot = Cell::at_index(own.0);
-                    self.values.prefetch(*own);
-                } else if value != Cell::NULL {
-                    self.add(slot, value, RowPlace::default(), heap)?;
-                }
-            }
-            for (&link, value) in links.iter().zip(values).filter(|(link, _)| **link != Link::EMPTY) {
-                self.values.set(link, value.0);
-            }
-        }
+        let Self { values, wide, is_float, .. } = self;
+        let word = |at: usize| (rows.values[at] != Cell::NULL).then(|| word_of(rows.values[at], *is_float, heap, wide));
+        values.push_all(slots, stride, rows.groups, word);
         Ok(())
     }
 
     /// Encoded numbers or the bits of floats; then their count (2 bytes), their longest scale, and whether any is wide.
     fn write(&mut self, slot: &mut Cell, out: &mut Vec<u8>) -> bool {
-        let (mut list, mut count, mut scale, mut has_wide) = (link(*slot), 0, 0, false);
+        let (mut list, mut count, mut scale, mut has_wide) = (Link::of(*slot), 0, 0, false);
         while list != Link::EMPTY && count < PIECE {
             let words;
             (words, list) = self.values.split_last(list);
@@ -189,13 +168,17 @@ impl Aggregate for Quantile {
     }
 
     fn prefetch(&self, slot: Cell) {
-        self.values.prefetch(link(slot));
+        self.values.prefetch_last(Link::of(slot));
     }
 }
 
 #[inline(always)]
-fn link(slot: Cell) -> Link {
-    Link(slot.index().unwrap_or(0))
+fn word_of(value: Cell, is_float: bool, heap: &Heap, wide: &mut Heap) -> u64 {
+    match value.index() {
+        None => value.0,
+        Some(_) if is_float => heap.float(value).to_bits(),
+        Some(_) => wide.put_unchecked(heap.number(value)).0,
+    }
 }
 
 /// Returns their longest scale.

@@ -4,7 +4,7 @@ use ethnum::U256;
 use num_bigint::BigInt;
 use partwise_base::Result;
 
-use super::exact::{Big, ExactSum, Radix, narrowed};
+use super::exact::{Big, ExactSum, Radix, narrowed, take_short, write_short};
 use super::plan::{AggregateCall, Arrival};
 use super::state::{Aggregate, HeldStates, RowPlace};
 use crate::builder::Typed;
@@ -43,16 +43,44 @@ impl Moments {
     /// Adds a short number to the short sums, if they have room.
     #[inline(always)]
     fn add_short(&mut self, value: Cell) -> Option<()> {
-        if value.scale() > self.scale {
-            let power = *POWERS_OF_TEN.get(usize::from(value.scale() - self.scale))?;
-            (self.sum, self.squares) =
-                (self.sum.checked_mul(power)?, self.squares.checked_mul((power as u128).pow(2))?);
-            self.scale = value.scale();
-        }
+        self.lengthen(value.scale())?;
         let units = value.mantissa().checked_mul(*POWERS_OF_TEN.get(usize::from(self.scale - value.scale()))?)?;
         let square = u128::from(units.unsigned_abs()).pow(2);
         (self.sum, self.squares) = (self.sum.checked_add(units)?, self.squares.checked_add(square)?);
         Some(())
+    }
+
+    /// The same for the written sum and squares of exact numbers.
+    #[inline(always)]
+    fn merge_short(&mut self, mut written: &[u8]) -> Option<()> {
+        let ((sum, sum_exponent), (squares, exponent)) = (take_short(&mut written)?, take_short(&mut written)?);
+        (exponent % 2 == 0 && (sum == 0 || 2 * sum_exponent == exponent)).then_some(())?;
+        let scale = u8::try_from(-exponent / 2).ok()?;
+        self.lengthen(scale)?;
+        let power = *POWERS_OF_TEN.get(usize::from(self.scale - scale))?;
+        let (sum, squares) =
+            (i64::try_from(sum).ok()?.checked_mul(power)?, (squares as u128).checked_mul((power as u128).pow(2))?);
+        (self.sum, self.squares) = (self.sum.checked_add(sum)?, self.squares.checked_add(squares)?);
+        Some(())
+    }
+
+    /// Gives the short sums at least so many places, if they have room.
+    #[inline(always)]
+    fn lengthen(&mut self, scale: u8) -> Option<()> {
+        if scale > self.scale {
+            let power = *POWERS_OF_TEN.get(usize::from(scale - self.scale))?;
+            (self.sum, self.squares) =
+                (self.sum.checked_mul(power)?, self.squares.checked_mul((power as u128).pow(2))?);
+            self.scale = scale;
+        }
+        Some(())
+    }
+
+    /// The mantissas and exponents of the sum and the squares, if the short sums hold all values.
+    #[inline(always)]
+    fn short_totals(&self) -> Option<[(i128, i32); 2]> {
+        let (squares, exponent) = (self.squares.try_into().ok()?, -i32::from(self.scale));
+        self.wide.is_none().then_some([(self.sum.into(), exponent), (squares, 2 * exponent)])
     }
 }
 
@@ -70,13 +98,13 @@ impl Spread {
         &mut wide[index as usize]
     }
 
-    /// A group's count, and the sum and the squares of all its values.
-    fn totals(&self, slot: Cell) -> (u64, [ExactSum; 2]) {
-        let Moments { count, sum, squares, scale, wide } = *self.moments.get(slot);
+    /// The sum and the squares of all a group's values.
+    fn totals(&self, slot: Cell) -> [ExactSum; 2] {
+        let Moments { sum, squares, scale, wide, .. } = *self.moments.get(slot);
         let mut totals = wide.map(|index| self.wide[index as usize].clone()).unwrap_or_default();
         totals[0].add(self.radix, (sum.into(), -i32::from(scale)));
         totals[1].add(self.radix, (squares.into(), -2 * i32::from(scale)));
-        (count, totals)
+        totals
     }
 }
 
@@ -96,31 +124,35 @@ impl Aggregate for Spread {
     }
 
     fn write(&mut self, slot: &mut Cell, out: &mut Vec<u8>) -> bool {
-        let (count, [sum, squares]) = self.totals(*slot);
-        put_varint(count, out);
-        sum.write(self.radix, out);
-        squares.write(self.radix, out);
+        let moments = self.moments.get(*slot);
+        put_varint(moments.count, out);
+        match moments.short_totals() {
+            Some(totals) => totals.into_iter().for_each(|total| write_short(total, out)),
+            None => self.totals(*slot).iter().for_each(|total| total.write(self.radix, out)),
+        }
         false
     }
 
     fn merge(&mut self, slot: &mut Cell, mut written: &[u8], _: &mut Heap) -> Result {
         let moments = self.moments.get_or(slot, Moments::default);
         moments.count += take_varint(&mut written);
-        for sum in Self::wide_of(&mut self.wide, moments) {
-            self.allocated += sum.merge(self.radix, &mut written);
+        if self.radix == Radix::Two || moments.merge_short(written).is_none() {
+            for sum in Self::wide_of(&mut self.wide, moments) {
+                self.allocated += sum.merge(self.radix, &mut written);
+            }
         }
         Ok(())
     }
 
     fn result(&mut self, slot: Cell, heap: &mut Heap) -> Result<Cell> {
-        if self.moments.get(slot).count <= self.correction {
+        let moments = self.moments.get(slot);
+        if moments.count <= self.correction {
             return Ok(Cell::NULL);
         }
-        let (count, totals) = self.totals(slot);
-        if let Some(result) = self.short_result(count, &totals) {
-            return Ok(heap.put_number(Some(result)));
-        }
-        Ok(self.plain_result(count, &totals, heap))
+        Ok(match moments.short_totals().and_then(|totals| self.short_result(moments.count, totals)) {
+            Some(result) => heap.put_number(Some(result)),
+            None => self.plain_result(moments.count, &self.totals(slot), heap),
+        })
     }
 
     fn memory(&self) -> usize {
@@ -133,16 +165,12 @@ impl Aggregate for Spread {
 }
 
 impl Spread {
-    /// What [`Self::plain_result`] gives, for exact numbers whose sums fit 128 bits, unless rounding makes it zero.
-    fn short_result(&self, count: u64, [sum, squares]: &[ExactSum; 2]) -> Option<Decimal> {
-        (self.radix == Radix::Ten).then_some(())?;
-        let ((sum, sum_exponent), (squares, exponent)) = (sum.magnitude()?, squares.magnitude()?);
+    /// What [`Self::plain_result`] gives for short sums, unless rounding makes it zero or a step needs over 128 bits.
+    fn short_result(&self, count: u64, [(sum, _), (squares, exponent)]: [(i128, i32); 2]) -> Option<Decimal> {
         let ten_to = |exponent: i32| 10u128.checked_pow(exponent.try_into().ok()?);
-        let least = exponent.min(2 * sum_exponent);
-        let squares = squares.checked_mul(count.into())?.checked_mul(ten_to(exponent - least)?)?;
-        let dividend = squares.checked_sub(sum.checked_mul(sum)?.checked_mul(ten_to(2 * sum_exponent - least)?)?)?;
+        let dividend = (squares as u128).checked_mul(count.into())?.checked_sub(sum.unsigned_abs().pow(2))?;
         let power = if self.is_root { 2 } else { 1 };
-        let places = power * i32::from(QUOTIENT_PLACES) + least;
+        let places = power * i32::from(QUOTIENT_PLACES) + exponent;
         let divisor = (u128::from(count) * u128::from(count - self.correction)).checked_mul(ten_to(-places.min(0))?)?;
         let scaled = U256::from(dividend) * U256::from(ten_to(places.max(0))?.checked_mul(1 << power)?);
         let quotient = u128::try_from(scaled / divisor).ok()?;
@@ -207,14 +235,19 @@ mod tests {
             correction in 0..2u64,
             is_root: bool,
         ) {
-            let mut spread = Spread::new(Radix::Ten, correction, is_root);
+            let [mut mapper, mut spread] = [(); 2].map(|()| Spread::new(Radix::Ten, correction, is_root));
             let (mut heap, mut slot, mut totals) = (Heap::default(), Cell::NULL, <[ExactSum; 2]>::default());
-            for &(bits, shift, scale) in &values {
-                let number = Decimal::new((bits >> shift).into(), scale);
-                let value = heap.put_unchecked(number);
-                spread.add(&mut slot, value, RowPlace::default(), &mut heap).unwrap();
-                totals[0].add(Radix::Ten, (number.mantissa, -i32::from(scale)));
-                totals[1].add(Radix::Ten, (number.mantissa * number.mantissa, -2 * i32::from(scale)));
+            for pair in values.chunks(2) {
+                let (mut partial, mut written) = (Cell::NULL, Vec::new());
+                for &(bits, shift, scale) in pair {
+                    let number = Decimal::new((bits >> shift).into(), scale);
+                    let value = heap.put_unchecked(number);
+                    mapper.add(&mut partial, value, RowPlace::default(), &mut heap).unwrap();
+                    totals[0].add(Radix::Ten, (number.mantissa, -i32::from(scale)));
+                    totals[1].add(Radix::Ten, (number.mantissa * number.mantissa, -2 * i32::from(scale)));
+                }
+                mapper.write(&mut partial, &mut written);
+                spread.merge(&mut slot, &written, &mut heap).unwrap();
             }
             let results = [spread.result(slot, &mut heap).unwrap(), spread.plain_result(values.len() as u64, &totals, &mut heap)];
             let [quick, plain] = results.map(|result| {

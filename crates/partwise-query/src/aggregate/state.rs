@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use partwise_base::Result;
-use partwise_engine::cache::AHEAD;
 use partwise_engine::key::Keys;
 use partwise_engine::{Settings, cache};
 
@@ -51,12 +50,10 @@ pub trait Aggregate: Send {
     /// Adds a batch, so that the choice of aggregate is made once for all its rows. A group's slot is at the group's
     /// number times `stride`.
     fn add_all(&mut self, slots: &mut [Cell], stride: usize, rows: ValueBatch, heap: &mut Heap) -> Result {
-        let is_large = self.memory() > CACHED_BYTES;
+        if self.memory() > CACHED_BYTES {
+            rows.groups.iter().for_each(|&group| self.prefetch(slots[group as usize * stride]));
+        }
         for (at, (&group, &value)) in rows.groups.iter().zip(rows.values).enumerate() {
-            if let (true, Some(&[sooner, .., later])) = (is_large, rows.groups.get(at + AHEAD / 2..at + AHEAD)) {
-                cache::prefetch(slots, later as usize * stride);
-                self.prefetch(slots[sooner as usize * stride]);
-            }
             if value != Cell::NULL {
                 let order = if rows.orders.is_empty() { &[] } else { rows.orders.get(at) };
                 let place = RowPlace { order, position: rows.positions.get(at).copied().unwrap_or(0) };
@@ -67,8 +64,8 @@ pub trait Aggregate: Send {
     }
 }
 
-/// So many bytes of states stay in the L2 cache.
-const CACHED_BYTES: usize = 256 << 10;
+/// So many bytes of states stay in the cache while blocks pass through it.
+const CACHED_BYTES: usize = 64 << 10;
 
 /// Where a row stands among others, for an aggregate that asked for it. Rows with equal places come in their order.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

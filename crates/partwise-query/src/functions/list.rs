@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x64};
+use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64};
 use memchr::memmem;
 use partwise_base::Result;
 use partwise_engine::BATCH;
@@ -20,7 +20,7 @@ pub struct List {
     pub expand: Expand,
 }
 
-/// Adds to the columns until they hold a batch or the list ends, and returns whether it has ended. The error is a fault.
+/// Adds to the columns until they hold about a batch or the list ends, and returns whether it has ended. The error is a fault.
 pub type Expand = Arc<dyn Fn(&[Cell], &mut ListProgress, &mut Heap, &mut [Vec<Cell>]) -> Expanded + Send + Sync>;
 type Expanded = std::result::Result<bool, Cell>;
 
@@ -65,7 +65,10 @@ pub fn elements(call: Call) -> Result<List> {
 }
 
 pub fn words(call: Call) -> Result<List> {
-    pieces(call.taking(&[Type::Text])?.args, |args, done, heap, out| Ok(cut_words(args[0], done, &heap.bytes, out)))
+    let level = Level::new();
+    pieces(call.taking(&[Type::Text])?.args, move |args, done, heap, out| {
+        Ok(dispatch!(level, simd => cut_words(simd, args[0], done, &heap.bytes, out)))
+    })
 }
 
 /// The delimiters of Java's `StringTokenizer`.
@@ -75,46 +78,51 @@ fn is_blank(byte: u8) -> bool {
 }
 
 /// Finds the blanks of 64 bytes at a time, since a branch for each byte is mispredicted at every word.
-fn cut_words(whole: Cell, done: &mut usize, heap: &[u8], out: &mut Vec<Cell>) -> bool {
-    let (offset, len) = (whole.range().start, whole.range().len());
-    let mut open = None;
-    for at in (*done..=len).step_by(64) {
-        if out.len() >= BATCH && open.is_none_or(|start| start > *done) {
-            *done = open.unwrap_or(at);
+#[inline(always)]
+fn cut_words<S: Simd>(simd: S, whole: Cell, done: &mut usize, heap: &[u8], out: &mut Vec<Cell>) -> bool {
+    /// So many are written whether or not they are there, since a loop of exactly the right length is mispredicted too.
+    const USUAL: usize = 10;
+    let (mut at, end) = (whole.range().start + *done, whole.range().end);
+    while at < end {
+        if out.len() > BATCH - 64 / 2 {
+            *done = at - whole.range().start;
             return false;
         }
         // Past the end all is blank, which closes the last word.
-        let past_end = u64::MAX.checked_shl((len - at).min(64) as u32).unwrap_or(0);
-        let blanks = blanks_at(&heap[offset + at..]) | past_end;
-        let mut edges = blanks ^ (blanks << 1 | u64::from(open.is_none()));
-        let count = (edges.count_ones() as usize + usize::from(open.is_some())) / 2;
-        let mut next_edge = || {
-            let edge = at + edges.trailing_zeros() as usize;
-            edges &= edges.wrapping_sub(1);
-            edge
-        };
-        let mut start = open.unwrap_or_else(&mut next_edge);
-        out.extend((0..count).map(|_| {
-            let word = Cell::text(offset + start..offset + next_edge());
-            start = next_edge();
-            word
-        }));
-        open = (start < at + 64).then_some(start);
+        let blanks = blanks_at(simd, &heap[at..]) | u64::MAX.checked_shl((end - at).min(64) as u32).unwrap_or(0);
+        if blanks == 0 {
+            let len = heap[at..end].iter().position(|&byte| is_blank(byte)).unwrap_or(end - at);
+            out.push(Cell::text(at..at + len));
+            at += len;
+            continue;
+        }
+        let after_blanks = blanks << 1 | 1;
+        let (mut starts, mut ends) = (!blanks & after_blanks, blanks & !after_blanks);
+        let len = out.len() + ends.count_ones() as usize;
+        while out.len() < len {
+            out.extend((0..USUAL).map(|_| {
+                let word = at + starts.trailing_zeros() as usize..at + ends.trailing_zeros() as usize;
+                (starts, ends) = (starts & starts.wrapping_sub(1), ends & ends.wrapping_sub(1));
+                // Left to see them side by side, the compiler makes slow vector code of these.
+                std::hint::black_box(Cell::text(word))
+            }));
+        }
+        out.truncate(len);
+        // A word that runs out of these bytes starts the next ones.
+        at += 64 - blanks.leading_zeros() as usize;
     }
     true
 }
 
 /// A bit for each blank among the first 64 bytes.
 #[inline(always)]
-fn blanks_at(bytes: &[u8]) -> u64 {
+fn blanks_at<S: Simd>(simd: S, bytes: &[u8]) -> u64 {
     let Some(window) = bytes.first_chunk::<64>() else {
         return bytes.iter().rev().fold(0, |bits, &byte| bits << 1 | u64::from(is_blank(byte)));
     };
-    dispatch!(Level::baseline(), simd => {
-        let window = u8x64::from_slice(simd, window);
-        let controls = (window - b'\t').simd_le(b'\r' - b'\t') & !window.simd_eq(0x0B);
-        (window.simd_eq(b' ') | controls).to_bitmask()
-    })
+    let window = u8x64::from_slice(simd, window);
+    let controls = (window - b'\t').simd_le(b'\r' - b'\t') & !window.simd_eq(0x0B);
+    (window.simd_eq(b' ') | controls).to_bitmask()
 }
 
 pub fn split(call: Call) -> Result<List> {
@@ -259,7 +267,7 @@ mod tests {
             let (heap, whole) = (format!("lead{text}{after}").into_bytes(), Cell::text(4..4 + text.len()));
             let (mut done, mut words, mut out) = (0, Vec::new(), vec![Cell::NULL; taken]);
             loop {
-                let has_ended = cut_words(whole, &mut done, &heap, &mut out);
+                let has_ended = dispatch!(Level::new(), simd => cut_words(simd, whole, &mut done, &heap, &mut out));
                 words.extend(out.drain(..).filter(|word| word.is_value()).map(|word| &heap[word.range()]));
                 if has_ended {
                     break;

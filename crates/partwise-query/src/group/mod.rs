@@ -69,7 +69,7 @@ pub fn add(args: &GroupArgs, place: &StepPlace, assembly: &mut Assembly) -> Resu
     let RowBinder { builder, scope: row, .. } = &mut binder;
     let mut scope = GroupScope {
         row,
-        aggregates: Aggregates::default(),
+        aggregates: Aggregates { are_stored: args.common.is_incremental, ..Aggregates::default() },
         outputs: Vec::new(),
         key_count: keys.len(),
         expanding: Vec::new(),
@@ -202,6 +202,7 @@ impl Stage for Group {
     }
 
     fn keeper(&self) -> Option<Box<dyn GroupKeeper + '_>> {
+        assert!(self.aggregates.are_stored, "an incremental job says so before it is bound");
         Some(Box::new(KeptGroups::new(&self.aggregates.uses)))
     }
 

@@ -10,7 +10,7 @@ use partwise_engine::key::Keys;
 use partwise_engine::{
     BATCH, Collector, Feed, Flow, Mapper, Merge, Pair, Parts, Plan, Reducer, RowWriter, Side, Stage, hash,
 };
-use partwise_format::input::{Block, Reader, Row};
+use partwise_format::input::{Block, Reader, Row, RowList};
 use partwise_store::output::Part;
 
 use super::by_position::{Place, put_piece};
@@ -208,7 +208,7 @@ impl InputMapper<'_> {
         let is_file = !is_joined && matches!(rows.columns.source, RowSource::Files(_));
         let mut columns = vec![vec![Cell::NULL; input.len()]; if is_file { rows.kinds.len() } else { 0 }];
         for (index, column) in columns.iter_mut().enumerate() {
-            fields::fill(index, input, block, &rows.nulls, column);
+            fields::fill(index, RowList::in_order(input), block, &rows.nulls, column);
         }
         let (file, mut record) = (&self.reader.sources()[block.source].name, Vec::new());
         for (at, &row) in input.iter().enumerate() {

@@ -124,7 +124,7 @@ impl JoinedTable {
                 out.rows.end();
             }
             out.positions.clear();
-            out.positions.extend(rows.iter().map(|&row| block.position(row)));
+            out.positions.extend((0..rows.len()).map(|at| block.position(rows[at])));
             take(out)
         })
     }

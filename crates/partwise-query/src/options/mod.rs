@@ -174,6 +174,9 @@ pub struct CommonArgs {
     /// The file that these options came from.
     #[arg(skip)]
     pub job_file: Option<PathBuf>,
+    /// Whether the run has `--incremental`.
+    #[arg(skip)]
+    pub is_incremental: bool,
     /// Whether stdout is a terminal.
     #[arg(skip)]
     pub has_terminal: bool,

@@ -1,5 +1,6 @@
 //! How a computed row is staged for a format that stores typed values.
 
+use fearless_simd::{Level, dispatch};
 use partwise_engine::key::{Keys, window};
 use partwise_format::records::{self, LENGTH_BYTES};
 use partwise_format::table::StagedValue;
@@ -20,7 +21,7 @@ pub fn stage(cells: impl Iterator<Item = (Kind, Cell)>, heap: &Heap, out: &mut V
     });
 }
 
-/// As [`stage`] for each row, into room that is made once. It gives up, leaving no rows, if a value must be printed.
+/// As [`stage`] for each row, into room that is made once. It gives up, adding no rows, if a value must be printed.
 #[inline(never)]
 pub fn stage_all(columns: Vec<(Kind, &[Cell])>, heap: &Heap, out: &mut Keys) -> bool {
     const HEAD_BYTES: usize = 10;
@@ -28,25 +29,60 @@ pub fn stage_all(columns: Vec<(Kind, &[Cell])>, heap: &Heap, out: &mut Keys) -> 
     let texts = columns.iter().filter(|(kind, _)| *kind == Kind::Text).flat_map(|(_, cells)| *cells);
     let most =
         count * (LENGTH_BYTES + HEAD_BYTES * columns.len()) + texts.map(|text| text.range().len()).sum::<usize>();
+    // Heads are made a column at a time, so that each loop knows its kind, and are laid out a row at a time.
+    let mut heads = vec![[0; 16]; count * columns.len()];
+    for (column, &(kind, cells)) in columns.iter().enumerate() {
+        let heads = heads.chunks_exact_mut(columns.len()).map(|row| &mut row[column]);
+        let is_done = dispatch!(Level::new(), _ => match kind {
+            Kind::Text => fill_heads(Kind::Text, cells, heap, heads),
+            Kind::Number => fill_heads(Kind::Number, cells, heap, heads),
+            Kind::Time => fill_heads(Kind::Time, cells, heap, heads),
+            _ => fill_heads(kind, cells, heap, heads),
+        });
+        if !is_done {
+            return false;
+        }
+    }
     out.fill_with(count, most + 16, |row, room| {
         let mut at = LENGTH_BYTES;
-        for &(kind, cells) in &columns {
-            let value = staged(kind, cells[row], heap)?;
-            let (head, len) = value.head();
-            room[at..at + 16].copy_from_slice(&head.to_le_bytes());
-            at += len;
-            if let StagedValue::Spelled(text) = value {
-                if text.len() <= 16 {
-                    room[at..at + 16].copy_from_slice(&window(&heap.bytes, cells[row].range().start).to_le_bytes());
-                } else {
-                    room[at..at + text.len()].copy_from_slice(text);
-                }
+        for (head, (_, cells)) in heads[row * columns.len()..].iter().zip(&columns) {
+            room[at..at + 16].copy_from_slice(head);
+            at += usize::from(head[15] & !TEXT_FOLLOWS);
+            if head[15] >= TEXT_FOLLOWS {
+                let text = heap.text(cells[row]);
+                room[at..at + text.len()].copy_from_slice(text);
                 at += text.len();
             }
         }
         room[..LENGTH_BYTES].copy_from_slice(&((at - LENGTH_BYTES) as u32).to_le_bytes());
         Some(at)
     })
+}
+
+/// Marks the head of a text that is too long to lie in it.
+const TEXT_FOLLOWS: u8 = 0x80;
+
+/// Gives each of `heads` the first bytes of its value, and in the last byte how many they are.
+#[inline(always)]
+fn fill_heads<'a>(kind: Kind, cells: &[Cell], heap: &Heap, heads: impl Iterator<Item = &'a mut [u8; 16]>) -> bool {
+    for (out, &cell) in heads.zip(cells) {
+        // Most times are whole seconds with no offset, and need no arithmetic.
+        if kind == Kind::Time && cell == Cell::short_time(cell.time().wall, 0, None) {
+            let (head, len) = StagedValue::head_of_seconds(cell.time().wall);
+            (*out, out[15]) = (head.to_le_bytes(), len as u8);
+            continue;
+        }
+        let Some(value) = staged(kind, cell, heap) else { return false };
+        let (head, len) = match (value, value.head()) {
+            (StagedValue::Spelled(text), (head, _)) if text.len() <= 13 => {
+                (head | window(&heap.bytes, cell.range().start) << 16, 2 + text.len() as u8)
+            }
+            (StagedValue::Spelled(_), (head, len)) => (head, TEXT_FOLLOWS | len as u8),
+            (_, (head, len)) => (head, len as u8),
+        };
+        (*out, out[15]) = (head.to_le_bytes(), len);
+    }
+    true
 }
 
 /// `None` for a number or a time that is staged as it prints.

@@ -66,6 +66,8 @@ impl Rows {
             rows: self,
             reader,
             heap: Heap::default(),
+            input: Vec::new(),
+            gathered: Vec::new(),
             records: are_records.then(Records::default),
             are_joined,
             errors: vec![None; BATCH],
@@ -131,6 +133,7 @@ impl Evaluator<'_> {
         if let Some(records) = &mut walk.records {
             records.decode(&walk.rows.kinds, walk.are_joined, &mut walk.heap);
         }
+        input.clone_into(&mut walk.input);
         // What a row has given cannot be taken back, so where it may give several, it is tried first.
         let needs_trial = layers.len() > 1 && walk.rows.sets_bad_rows_aside.load(Relaxed);
         for is_trial in needs_trial.then_some(true).into_iter().chain([false]) {
@@ -141,7 +144,7 @@ impl Evaluator<'_> {
                 expansion.begin_input(input.len());
             }
             let tuples = &mut layers[0].tuples;
-            input.clone_into(&mut tuples.rows);
+            tuples.are_all = true;
             tuples.origins.clear();
             tuples.origins.extend(0..input.len() as u16);
             descend(walk, layers, block, take)?;
@@ -203,14 +206,15 @@ fn descend(walk: &mut Walk, layers: &mut [Layer], block: &mut Block, take: &mut 
             std::mem::swap(&mut deeper[0].tuples, more);
             descend(walk, deeper, block, take)
         })?,
-        None if walk.is_trial || tuples.rows.is_empty() => {}
+        None if walk.is_trial || tuples.origins.is_empty() => {}
         None => {
-            if walk.rows.levels.is_empty() && tuples.rows.len() == walk.has_given.len() {
+            if tuples.are_all {
                 walk.has_given.fill(true);
             } else {
-                tuples.origins.iter().for_each(|&origin| walk.has_given[usize::from(origin)] = true);
+                let has_given = &mut walk.has_given[..];
+                tuples.origins.iter().for_each(|&origin| has_given[usize::from(origin)] = true);
             }
-            take(Batch { rows: &tuples.rows, frame: &next.frame, heap: &mut walk.heap, block })?;
+            take(Batch { rows: tuples.rows(&walk.input), frame: &next.frame, heap: &mut walk.heap, block })?;
         }
     }
     walk.heap.rewind(mark);
@@ -222,7 +226,8 @@ impl Pass<'_> {
         walk.evaluate(&mut self.frame, tuples, block);
         for &lookup in self.lookups.iter().filter(|_| !walk.is_trial) {
             let matching = &mut walk.matchings[walk.rows.levels.len() + lookup];
-            walk.rows.lookups[lookup].count(&self.frame, &walk.heap, |at| block.position(tuples.rows[at]), matching);
+            let position = |at: usize| block.position(tuples.rows(&walk.input)[at]);
+            walk.rows.lookups[lookup].count(&self.frame, &walk.heap, position, matching);
         }
     }
 }

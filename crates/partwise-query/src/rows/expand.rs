@@ -131,6 +131,8 @@ impl LevelRun<'_, '_> {
                 let Pending { parents, columns, .. } = &mut *self.pending;
                 let expanded = expand(&cells, &mut progress, &mut self.walk.heap, columns);
                 let added = (columns[0].len() - parents.len()) as i64;
+                // Most lists are short, and a loop of exactly their length would be mispredicted.
+                parents.extend_from_slice(&[at as u16; 16]);
                 parents.resize(columns[0].len(), at as u16);
                 if let (true, Some(column)) = (has_place, columns.last_mut()) {
                     column.extend((places + 1..=places + added).map(Cell::integer));
@@ -143,7 +145,7 @@ impl LevelRun<'_, '_> {
                     Ok(is_end) => has_ended = is_end,
                     Err(fault) => self.walk.spoil(origin, list_error(span, fault, &self.walk.heap)),
                 }
-                self.pass_on_if_full()?;
+                if has_ended { self.pass_on_if_full()? } else { self.pass_on()? }
             }
         }
         Ok(())
@@ -184,9 +186,9 @@ impl LevelRun<'_, '_> {
         // A list may run a little past a batch. Two halves are quicker than a full batch and a sliver.
         let step = parents.len().div_ceil(parents.len().div_ceil(BATCH).max(1)).max(1);
         for (start, parents) in (0..).step_by(step).zip(parents.chunks(step)) {
-            let are_all = parents.len() == self.tuples.rows.len()
+            let are_all = parents.len() == self.tuples.origins.len()
                 && (0..).zip(parents).fold(true, |all, (at, &parent)| all & (at == parent));
-            inherit(&self.tuples.rows, (parents, are_all), &mut next.rows);
+            next.are_all = are_all && self.tuples.are_all;
             inherit(&self.tuples.origins, (parents, are_all), &mut next.origins);
             next.columns.resize(self.tuples.columns.len() + columns.len(), Vec::new());
             let (inherited, own) = next.columns.split_at_mut(self.tuples.columns.len());
@@ -326,13 +328,13 @@ impl Probe<'_> {
 
     fn count(&self, at: usize, matches: u64, near: Option<&[u8]>, run: &mut LevelRun) {
         if !run.walk.is_trial {
-            let Walk { matchings, heap, .. } = &mut *run.walk;
+            let Walk { matchings, heap, input, .. } = &mut *run.walk;
             let matching: &mut Matching = &mut matchings[self.depth];
             if matches > 1 {
                 matching.several += 1;
             } else {
                 let near = near.map(|key| describe_texts(key, self.level.text_keys()));
-                matching.miss(run.block.position(run.tuples.rows[at]), || self.describe(at, heap), near);
+                matching.miss(run.block.position(run.tuples.rows(input)[at]), || self.describe(at, heap), near);
             }
         }
     }

@@ -3,14 +3,15 @@
 //! Every field is text to a job. Where a format stores numbers or times and the job reads the field as one, the value
 //! is taken as it is, which gives what spelling and reading it would.
 
-use partwise_format::input::{Block, Row, TypedColumn, WordType};
+use fearless_simd::{Level, dispatch};
+use partwise_format::input::{Block, RowList, TypedColumn, WordType};
 
 use crate::value::{Cell, Decimal, Heap, Kind, Time, TimeStyle};
 
-const STRETCH: usize = 128;
+const STRETCH: usize = 256;
 
 /// Sets `column` to the job's column with this index in each of `rows`. The cells point into the block's bytes.
-pub fn fill(index: usize, rows: &[Row], block: &mut Block, nulls: &[String], column: &mut [Cell]) {
+pub fn fill(index: usize, rows: RowList, block: &mut Block, nulls: &[String], column: &mut [Cell]) {
     let cell = |text: std::ops::Range<usize>| if text.is_empty() { Cell::NULL } else { Cell::text(text) };
     let Block { layout, bytes, columns, .. } = block;
     if let Some(value) = layout.folder_value(index) {
@@ -20,15 +21,15 @@ pub fn fill(index: usize, rows: &[Row], block: &mut Block, nulls: &[String], col
         let slot = block.layout.slots[index];
         let mut bounds = [0; STRETCH];
         for (rows, column) in rows.chunks(STRETCH).zip(column.chunks_mut(STRETCH)) {
-            if !block.column_bounds(rows, slot, &mut bounds[..rows.len()]) {
-                block.column(rows, slot, column, cell);
+            if !block.column_bounds(rows, slot, &mut bounds[..column.len()]) {
+                block.column(rows.rows, slot, column, cell);
                 continue;
             }
             // A loop of its own can use vectors.
-            for (cell, &bounds) in column.iter_mut().zip(&bounds) {
+            dispatch!(Level::new(), _ => for (cell, &bounds) in column.iter_mut().zip(&bounds) {
                 let (start, len) = (bounds as u32, ((bounds >> 32) as u32).wrapping_sub(bounds as u32 + 1));
                 *cell = Cell(u64::from(start) << 32 | u64::from(len << 1 | 1)).only_if(len != 0);
-            }
+            });
         }
     } else if columns[index].holds == WordType::Text {
         each_word(&columns[index], rows, column, |word| cell(TypedColumn::text_range(word)));
@@ -52,7 +53,7 @@ pub fn fill(index: usize, rows: &[Row], block: &mut Block, nulls: &[String], col
 pub fn fill_typed(
     column: &TypedColumn,
     kind: Kind,
-    rows: &[Row],
+    rows: RowList,
     times: &TimeStyle,
     heap: &mut Heap,
     out: &mut [Cell],
@@ -75,13 +76,16 @@ pub fn fill_typed(
             each_word(column, rows, out, |bits| known(float(bits).is_finite().then(|| heap.put_float(float(bits)))));
         }
         (WordType::Time { tick: 1000, is_utc }, Kind::Time) if times.is_plain() => {
-            let mut fractions = 0;
+            let (mut fractions, epoch) = (0, Cell::short_time(0, 0, is_utc.then_some(0)));
             each_word(column, rows, out, |micros| {
                 // Counting from long before the calendar starts keeps the division unsigned.
-                const LONG_AGO: i64 = 1 << 40;
-                let since = (micros + LONG_AGO * 1_000_000) as u64;
-                fractions |= since % 1_000_000;
-                Cell::short_time((since / 1_000_000) as i64 - LONG_AGO, 0, is_utc.then_some(0))
+                const LONG_AGO: u64 = 1 << 40;
+                // A million is 64 * 15,625, and this times 15,625 is 1 in 64 bits. So it divides a multiple of a million
+                // exactly, and turns any other number into one that is too large to be a quotient.
+                const INVERSE: u64 = 0x790F_B656_68C2_6139;
+                let since = (micros as u64).wrapping_add(LONG_AGO * 1_000_000).wrapping_mul(INVERSE).rotate_right(6);
+                fractions |= since >> 44;
+                Cell(Cell::short_time(since.wrapping_sub(LONG_AGO) as i64, 0, None).0 | epoch.0)
             });
             if fractions != 0 {
                 each_word(column, rows, out, |micros| heap.put_time(time_of(micros, 1000, is_utc)));
@@ -105,14 +109,16 @@ pub fn fill_typed(
 }
 
 #[inline(always)]
-fn each_word(column: &TypedColumn, rows: &[Row], out: &mut [Cell], mut cell: impl FnMut(i64) -> Cell) {
-    if column.is_null.is_empty() {
+fn each_word(column: &TypedColumn, rows: RowList, out: &mut [Cell], mut cell: impl FnMut(i64) -> Cell) {
+    if let Some(indexes) = rows.indexes().filter(|_| column.is_null.is_empty()) {
+        out.iter_mut().zip(&column.words[indexes]).for_each(|(out, &word)| *out = cell(word));
+    } else if column.is_null.is_empty() {
         let words = &column.words[..];
-        for (row, out) in rows.iter().zip(out) {
+        for (row, out) in rows.rows.iter().zip(out) {
             *out = cell(words[row.index()]);
         }
     } else {
-        for (row, out) in rows.iter().zip(out) {
+        for (row, out) in rows.rows.iter().zip(out) {
             *out = if column.is_null[row.index()] { Cell::NULL } else { cell(column.words[row.index()]) };
         }
     }
@@ -147,6 +153,7 @@ fn short_decimal(float: f64) -> Option<Cell> {
 
 #[cfg(test)]
 mod tests {
+    use partwise_format::input::Row;
     use proptest::prelude::*;
 
     use super::*;
@@ -156,7 +163,7 @@ mod tests {
     fn both_ways(holds: WordType, word: i64, kind: Kind, times: &TimeStyle) -> (Option<Vec<u8>>, Vec<u8>) {
         let (column, mut heap) = (TypedColumn { holds, words: vec![word], is_null: Vec::new() }, Heap::default());
         let mut typed = [Cell::NULL];
-        let is_known = fill_typed(&column, kind, &[Row::default()], times, &mut heap, &mut typed);
+        let is_known = fill_typed(&column, kind, RowList::in_order(&[Row::default()]), times, &mut heap, &mut typed);
         let text = heap.write_text(|bytes| holds.spell(word, bytes));
         let read = match kind {
             Kind::Number => NumberStyle::PLAIN.read(text, &mut heap),
@@ -183,6 +190,7 @@ mod tests {
                 cases.extend([(WordType::Decimal { scale }, word, kind), (WordType::Double, double, kind)]);
             }
             cases.extend([1, 1000, 1_000_000].map(|tick| (WordType::Time { tick, is_utc }, word / tick, Kind::Time)));
+            cases.push((WordType::Time { tick: 1000, is_utc }, word / 1_000_000_000 * 1_000_000, Kind::Time));
             for times in [TimeStyle::default(), TimeStyle::new(&[], Some("Europe/Berlin")).unwrap()] {
                 for &(holds, word, kind) in &cases {
                     if let (Some(typed), read) = both_ways(holds, word, kind, &times) {

@@ -1,8 +1,10 @@
 //! One batch of input rows on its way through the levels: runs programs on it, and keeps track of each row's fate.
 
+use std::ops::Index;
+
 use partwise_base::counters::Matching;
 use partwise_base::{Error, Result};
-use partwise_format::input::{Block, Reader, Row};
+use partwise_format::input::{Block, Reader, Row, RowList};
 
 use super::record::Records;
 use super::scope::Carried;
@@ -13,11 +15,34 @@ use crate::value::{Cell, Heap};
 /// Good rows, in order, and the results for each. Those that came from one input row share that row's position.
 pub struct Batch<'a, 'p> {
     /// The input row of each.
-    pub rows: &'a [Row],
+    pub rows: TupleRows<'a>,
     pub frame: &'a Frame<'p>,
     /// It has the block's bytes for now.
     pub heap: &'a mut Heap,
     pub block: &'a Block,
+}
+
+/// The input row of each tuple, by the tuple's index.
+#[derive(Clone, Copy)]
+pub struct TupleRows<'a> {
+    input: &'a [Row],
+    origins: &'a [u16],
+}
+
+impl TupleRows<'_> {
+    #[inline]
+    pub fn len(self) -> usize {
+        self.origins.len()
+    }
+}
+
+impl Index<usize> for TupleRows<'_> {
+    type Output = Row;
+
+    #[inline]
+    fn index(&self, at: usize) -> &Row {
+        &self.input[usize::from(self.origins[at])]
+    }
 }
 
 pub type Take<'t> = dyn FnMut(Batch) -> Result + 't;
@@ -25,9 +50,10 @@ pub type Take<'t> = dyn FnMut(Batch) -> Result + 't;
 /// Up to a batch of rows that have passed some levels.
 #[derive(Default)]
 pub struct Tuples {
-    /// Each one's input row, and that row's index in the batch of input.
-    pub rows: Vec<Row>,
+    /// The index of each one's row in the batch of input.
     pub origins: Vec<u16>,
+    /// Whether those are all its rows, each once.
+    pub are_all: bool,
     /// What those levels added, level after level.
     pub columns: Vec<Vec<Cell>>,
 }
@@ -37,6 +63,9 @@ pub struct Walk<'a> {
     pub reader: &'a Reader,
     /// It holds the block's bytes, except while columns are filled from the block.
     pub heap: Heap,
+    /// The batch of input; and the row of each tuple, for a program that reads fields when they are not all.
+    pub input: Vec<Row>,
+    pub gathered: Vec<Row>,
     /// The batch of input, if it is records.
     pub records: Option<Records>,
     pub are_joined: bool,
@@ -51,11 +80,16 @@ pub struct Walk<'a> {
 }
 
 impl Tuples {
+    pub fn rows<'a>(&'a self, input: &'a [Row]) -> TupleRows<'a> {
+        TupleRows { input, origins: &self.origins }
+    }
+
     /// Keeps those for whose index `keeps` holds.
     #[inline]
     pub fn retain(&mut self, keeps: impl Fn(usize) -> bool) {
-        retain(&mut self.rows, &keeps);
+        let count = self.origins.len();
         retain(&mut self.origins, &keeps);
+        self.are_all &= self.origins.len() == count;
         for column in &mut self.columns {
             retain(column, &keeps);
         }
@@ -126,23 +160,31 @@ impl Walk<'_> {
     }
 
     fn load(&mut self, frame: &mut Frame, tuples: &Tuples, block: &mut Block) {
+        let carried = &self.rows.carried;
+        let is_of_level =
+            |input| matches!(input, ProgramInput::Carried(at) if matches!(carried[at], Carried::Level { .. }));
+        if !tuples.are_all && !frame.inputs().all(is_of_level) {
+            self.gathered.resize(tuples.origins.len(), Row::default());
+            gather(&self.input, &tuples.origins, &mut self.gathered);
+        }
+        let rows = if tuples.are_all { RowList::in_order(&self.input) } else { RowList::any(&self.gathered) };
         if block.layout.is_typed && self.rows.nulls.is_empty() {
-            frame.load_typed(tuples.rows.len(), |index, kind, out| {
-                fields::fill_typed(&block.columns[index], kind, &tuples.rows, &self.rows.times, &mut self.heap, out)
+            frame.load_typed(tuples.origins.len(), |index, kind, out| {
+                fields::fill_typed(&block.columns[index], kind, rows, &self.rows.times, &mut self.heap, out)
             });
         }
         std::mem::swap(&mut self.heap.bytes, &mut block.bytes);
-        frame.load(tuples.rows.len(), |input, column| match (input, &self.records) {
-            (ProgramInput::Field(index), None) => fields::fill(index, &tuples.rows, block, &self.rows.nulls, column),
+        frame.load(tuples.origins.len(), |input, column| match (input, &self.records) {
+            (ProgramInput::Field(index), None) => fields::fill(index, rows, block, &self.rows.nulls, column),
             (ProgramInput::Field(index), Some(records)) => gather(&records.values[index], &tuples.origins, column),
-            (ProgramInput::Carried(index), _) => self.fill_carried(self.rows.carried[index], tuples, block, column),
+            (ProgramInput::Carried(index), _) => self.fill_carried(carried[index], (tuples, rows), block, column),
             _ => unreachable!("a row's program reads only rows"),
         });
         std::mem::swap(&mut self.heap.bytes, &mut block.bytes);
     }
 
-    fn fill_carried(&self, carried: Carried, tuples: &Tuples, block: &mut Block, out: &mut [Cell]) {
-        let rows = out.iter_mut().zip(&tuples.rows);
+    fn fill_carried(&self, carried: Carried, (tuples, rows): (&Tuples, RowList), block: &mut Block, out: &mut [Cell]) {
+        let rows = out.iter_mut().zip(rows.rows);
         match (carried, &self.records) {
             (Carried::Level { level, column }, _) => {
                 let earlier: usize = self.rows.levels[..level].iter().map(|level| level.gives.len()).sum();

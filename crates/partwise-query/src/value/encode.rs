@@ -14,6 +14,7 @@
 //! Numbers of fixed width are little-endian.
 
 use ethnum::I256;
+pub use partwise_base::varint::{put_varint, take_varint};
 use partwise_engine::key::append;
 
 use super::{Cell, Decimal, Heap, Kind, Time, Value};
@@ -169,29 +170,6 @@ fn take_wide(kind: Kind, bytes: &mut &[u8], heap: &mut Heap) -> Cell {
             heap.put_time(Time { wall, nanos, offset: (offset != NO_OFFSET).then_some(offset) })
         }
         _ => heap.put_unchecked(Decimal { mantissa: I256::from_le_bytes(take_array(bytes)), scale: first >> 2 }),
-    }
-}
-
-/// Seven bits to a byte, the lowest first; the high bit says that more follow.
-#[inline(always)]
-pub fn put_varint(mut number: u64, out: &mut Vec<u8>) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-#[inline(always)]
-pub fn take_varint(bytes: &mut &[u8]) -> u64 {
-    let (mut number, mut shift) = (0, 0);
-    loop {
-        let [byte] = take_array(bytes);
-        number |= u64::from(byte & 0x7F).wrapping_shl(shift);
-        if byte < 0x80 {
-            return number;
-        }
-        shift += 7;
     }
 }
 

@@ -33,6 +33,7 @@ fn night(is_grouped: bool, input: &[PathBuf], output: &Location) -> Result {
     let common = query.common_mut();
     (common.input, common.output) = (input.into(), Some("out".into()));
     (common.route, common.name) = (Some("$1".into()), Some("{part}".into()));
+    common.is_incremental = true;
     let settings = Settings { is_incremental: true, ..Settings::new(1, 1 << 30) };
     drive(&query.job()?, &Threads, Destination::Path(output.clone()), &settings).map(drop)
 }
