@@ -213,14 +213,16 @@ class Bench:
         )
 
     def scale(self, names: list[str]) -> None:
-        heading("Workload", "Input as above", "Ten times the rows and keys", "Growth")
+        heading("Workload", "`--memory`", "Input as above", "Ten times the rows and keys", "Growth")
         for name in names:
-            run = partial(self.reference, name, "--memory", "256M")
+            digests = []
+            for memory in ("8G", "256M"):
+                run = partial(self.reference, name, "--memory", memory)
+                small, large = self.in_turn(run, partial(run, scale=(10, 10)))
+                row(f"`{name}`", memory, small, large, f"{large.seconds / small.seconds:.1f}x")
+                digests.append(large.digest)
             # No other program's digest is at hand for this size, so a run with other spills stands in.
-            other = self.reference(name, "--memory", "4G", scale=(10, 10))
-            small, large = self.in_turn(run, partial(run, scale=(10, 10)))
-            same_output(name, large.digest, other.digest)
-            row(f"`{name}`", small, large, f"{large.seconds / small.seconds:.1f}x")
+            same_output(name, *digests)
 
 
 def main() -> None:

@@ -85,7 +85,7 @@ def run_task(folder: str) -> int | str:
         return _command.main()
     if request.call and request.python != python_version():
         return f"the job's functions need {request.python}, not {python_version()}; name one in PARTWISE_PYTHON"
-    run = _native.Run(request.words, request.scratch, request.call, lambda: pack(folder, request))
+    run = _native.RunningJob(request.words, request.scratch, request.call, lambda: pack(folder, request))
     while (outcome := run.wait(60)) is None:
         pass
     return outcome

@@ -165,7 +165,7 @@ class Outline(NamedTuple):
 
 
 class Call(NamedTuple):
-    """One run of a job, as `partwise._native.Run` takes it."""
+    """One run of a job, as `partwise._native.RunningJob` takes it."""
 
     outline: Outline
     columns: list[str | int]

@@ -5,7 +5,7 @@ from partwise._job import Call
 from partwise._running import Scratch
 from partwise._worker import Host
 
-__all__ = ["VERSION", "Channel", "Run", "command", "options"]
+__all__ = ["VERSION", "Channel", "RunningJob", "command", "options"]
 
 # Returns the file that a cluster's tasks run, the words before its name, and those after.
 _Pack: TypeAlias = Callable[[], tuple[str, list[str], list[str]]]
@@ -13,8 +13,8 @@ _Pack: TypeAlias = Callable[[], tuple[str, list[str], list[str]]]
 VERSION: str
 
 @final
-class Run:
-    def __new__(cls, words: list[str], scratch: Scratch, call: Call | None, pack: _Pack) -> Run: ...
+class RunningJob:
+    def __new__(cls, words: list[str], scratch: Scratch, call: Call | None, pack: _Pack) -> RunningJob: ...
     def wait(self, /, seconds: float) -> str | None: ...
     def progress(self, /) -> tuple[str, int, int | None]: ...
     def notes(self, /) -> list[tuple[str, bool]]: ...

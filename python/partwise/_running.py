@@ -91,7 +91,7 @@ class Workspace:
             request = _cluster.Request(words, scratch, call and call._replace(classes=[]), _cluster.python_version())
             return _cluster.pack(self._temporary(), request)
 
-        run = _native.Run(words, scratch, call, pack)
+        run = _native.RunningJob(words, scratch, call, pack)
         outcome: dict[str, Any] = json.loads(_wait(run, is_quiet=bool(self._options.get("quiet"))))
         for text, is_warning in run.notes():
             if is_warning:
@@ -119,7 +119,7 @@ class Workspace:
         return error
 
 
-def _wait(run: _native.Run, is_quiet: bool) -> str:
+def _wait(run: _native.RunningJob, is_quiet: bool) -> str:
     """Any exception, such as that of Ctrl-C, stops the job and waits while it clears up. A second does not wait."""
     progress, told = Progress(), 0
     try:

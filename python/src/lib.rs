@@ -1,7 +1,7 @@
 //! `partwise._native`, the part of the Python package that is written in Rust. It serves two kinds of process.
 //!
-//! In the user's process, a [`run::Run`] drives a job on threads that never take Python's lock. If the job has Python
-//! functions, its `stage` sends rows and groups over the `wire` to worker processes. There, `worker` calls the
+//! In the user's process, a [`run::RunningJob`] drives a job on threads that never take Python's lock. If the job has
+//! Python functions, its `stage` sends rows and groups over the `wire` to worker processes. There, `worker` calls the
 //! functions, and turns what they yield into the engine's bytes.
 
 mod advice;
@@ -29,7 +29,7 @@ fn command(py: Python, words: Vec<OsString>, pack: Py<PyAny>) -> u8 {
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
-    module.add_class::<run::Run>()?;
+    module.add_class::<run::RunningJob>()?;
     module.add_class::<worker::Channel>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(options::options, module)?)

@@ -12,7 +12,7 @@ use partwise_base::{Error, Remedy, Result, Watch};
 use partwise_cli::{Cli, Request, load_job_file, mistake};
 use partwise_engine::{Destination, Files, Input, Job, Recipe, Settings, Threads, drive};
 use partwise_format::input::{self, Header, Origin, ReadOptions, Source};
-use partwise_launch::{BackEnd, FindProgram, Launch, RunArgs, show_report, with_report_file};
+use partwise_launch::{BackEnd, FindExecutable, Launch, RunArgs, show_report, with_report_file};
 use partwise_query::{InputArgs, MapArgs, Query};
 use pyo3::FromPyObject;
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ use crate::stage::{Outline, Pool, PythonStage};
 pub struct FunctionCall {
     outline: Outline,
     /// Without any, the mapper gets lines.
-    pub columns: Vec<Column>,
+    pub columns: Vec<ColumnArgument>,
     /// The text that `try_on` runs on, in place of the input and the output.
     trial: Option<Vec<u8>>,
     /// Whether the words are a command line, whose user expects help and a summary.
@@ -33,7 +33,7 @@ pub struct FunctionCall {
 }
 
 #[derive(FromPyObject)]
-pub enum Column {
+pub enum ColumnArgument {
     Index(isize),
     Name(String),
 }
@@ -47,11 +47,11 @@ pub struct Scratch {
     has_tables: bool,
 }
 
-/// What every job needs from its [`crate::run::Run`].
-pub struct Session<'a> {
+/// What every job needs from its [`crate::run::RunningJob`].
+pub struct JobContext<'a> {
     pub words: &'a [OsString],
     pub watch: &'a Arc<Watch>,
-    pub program: &'a FindProgram<'a>,
+    pub program: &'a FindExecutable<'a>,
     /// Whether the job has come far enough to write its own report.
     pub has_launched: bool,
 }
@@ -60,7 +60,7 @@ pub struct Session<'a> {
 const WORKER_BYTES: usize = 16 << 20;
 const SMALL_BYTES: u64 = 8 << 20;
 
-impl Session<'_> {
+impl JobContext<'_> {
     /// Runs `group`, `map`, `split`, `sort` or `run`.
     pub fn run_command(&mut self, scratch: &Scratch) -> Result<Value> {
         let words = std::iter::once(OsString::from("partwise")).chain(self.words.iter().cloned());
@@ -187,20 +187,20 @@ fn hold(request: &mut Request, holder: &Path) -> Result<&'static str> {
     Ok(format)
 }
 
-fn read_options(reading: &InputArgs, columns: Vec<Column>) -> Result<ReadOptions> {
+fn read_options(reading: &InputArgs, columns: Vec<ColumnArgument>) -> Result<ReadOptions> {
     let mut options = ReadOptions { plain_lines: columns.is_empty(), ..reading.read_options() };
-    let has_names = columns.iter().any(|column| matches!(column, Column::Name(_)));
-    if reading.no_header && has_names && columns.iter().any(|column| matches!(column, Column::Index(_))) {
+    let has_names = columns.iter().any(|column| matches!(column, ColumnArgument::Name(_)));
+    if reading.no_header && has_names && columns.iter().any(|column| matches!(column, ColumnArgument::Index(_))) {
         return Err(Error::usage("without a header, `columns` has either names for the first fields, or indices"));
     }
     for (place, column) in (0..).zip(columns) {
         options.columns.push(match column {
-            Column::Index(index) => input::Column::At(index),
-            Column::Name(name) if reading.no_header => {
+            ColumnArgument::Index(index) => input::Column::At(index),
+            ColumnArgument::Name(name) if reading.no_header => {
                 options.given_names.push((name, place));
                 input::Column::At(place)
             }
-            Column::Name(name) => input::Column::Named(name),
+            ColumnArgument::Name(name) => input::Column::Named(name),
         });
     }
     if reading.header || options.has_named_columns() && reading.pattern.is_none() {

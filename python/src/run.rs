@@ -7,17 +7,17 @@ use std::time::Duration;
 
 use partwise_base::{Error, Result, Watch, lock};
 use partwise_engine::catch;
-use partwise_launch::{Program, hide_caught_panics, report_named_in, with_report_file};
+use partwise_launch::{Executable, hide_caught_panics, report_named_in, with_report_file};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 
 use crate::advice;
 use crate::options::{grammar_of, job_grammar};
-use crate::request::{FunctionCall, Scratch, Session};
+use crate::request::{FunctionCall, JobContext, Scratch};
 use crate::stage::Pool;
 
 #[pyclass(frozen, module = "partwise._native")]
-pub struct Run {
+pub struct RunningJob {
     watch: Arc<Watch>,
     pool: Option<Arc<Pool>>,
     /// As JSON, once the job has ended and cleared up.
@@ -25,7 +25,7 @@ pub struct Run {
 }
 
 #[pymethods]
-impl Run {
+impl RunningJob {
     /// Starts the job. `words` are a command line without the program, or if there is a `call`, with it.
     #[new]
     fn new(words: Vec<OsString>, scratch: Scratch, call: Option<Bound<PyAny>>, pack: Py<PyAny>) -> PyResult<Self> {
@@ -40,8 +40,8 @@ impl Run {
         let run = Self { watch: watch.clone(), pool, outcome: outcome.clone() };
         std::thread::Builder::new().stack_size(8 << 20).spawn(move || {
             let program = || packed_program(&pack);
-            let session = Session { words: &words, watch: &watch, program: &program, has_launched: false };
-            let json = run_to_end(session, &scratch, functions).to_string();
+            let context = JobContext { words: &words, watch: &watch, program: &program, has_launched: false };
+            let json = run_to_end(context, &scratch, functions).to_string();
             *lock(&outcome.0) = Some(json);
             outcome.1.notify_all();
         })?;
@@ -77,12 +77,12 @@ impl Run {
     }
 }
 
-fn run_to_end(mut session: Session, scratch: &Scratch, functions: Option<(FunctionCall, Arc<Pool>)>) -> Value {
+fn run_to_end(mut context: JobContext, scratch: &Scratch, functions: Option<(FunctionCall, Arc<Pool>)>) -> Value {
     let (result, grammar, is_main) = match functions {
-        None => (catch(|| session.run_command(scratch)), None, false),
+        None => (catch(|| context.run_command(scratch)), None, false),
         Some((call, pool)) => {
             let (grammar, is_main) = (job_grammar(!call.columns.is_empty()), call.is_main);
-            let result = catch(|| session.run_functions(call, &pool));
+            let result = catch(|| context.run_functions(call, &pool));
             if result.is_ok() {
                 pool.close();
             }
@@ -91,11 +91,11 @@ fn run_to_end(mut session: Session, scratch: &Scratch, functions: Option<(Functi
         }
     };
     result.unwrap_or_else(|error| {
-        if !session.has_launched {
-            let report = report_named_in(session.words.to_vec());
-            _ = with_report_file(report.as_deref(), &[], session.watch, || Err(error.clone()));
+        if !context.has_launched {
+            let report = report_named_in(context.words.to_vec());
+            _ = with_report_file(report.as_deref(), &[], context.watch, || Err(error.clone()));
         }
-        let grammar = grammar.unwrap_or_else(|| grammar_of(&session.words[0].to_string_lossy()));
+        let grammar = grammar.unwrap_or_else(|| grammar_of(&context.words[0].to_string_lossy()));
         json!({ "error": {
             "message": advice::message(&error, &grammar, is_main),
             "file": error.file,
@@ -108,9 +108,9 @@ fn run_to_end(mut session: Session, scratch: &Scratch, functions: Option<(Functi
 }
 
 /// Has Python pack what a cluster's tasks need. `pack` returns the file, its interpreter and its arguments.
-pub fn packed_program(pack: &Py<PyAny>) -> Result<Program> {
+pub fn packed_program(pack: &Py<PyAny>) -> Result<Executable> {
     let packed = Python::attach(|py| pack.call0(py)?.extract(py));
     let (file, interpreter, arguments) =
         packed.map_err(|cause| Error::failed(cause).within("cannot pack the job for the cluster"))?;
-    Ok(Program { file, interpreter, arguments })
+    Ok(Executable { file, interpreter, arguments })
 }

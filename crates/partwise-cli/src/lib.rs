@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 use partwise_base::{Error, ErrorKind, Result};
-use partwise_launch::{FindProgram, Launch, exit_code, report_early_failure, report_named_in};
+use partwise_launch::{FindExecutable, Launch, exit_code, report_early_failure, report_named_in};
 
 pub use crate::commands::Cli;
 use crate::commands::Command;
@@ -19,7 +19,7 @@ pub use crate::jobfile::load as load_job_file;
 pub use crate::request::{Request, mistake};
 
 /// Runs a command line, whose first word is the command's own name.
-pub fn main(words: Vec<OsString>, program: &FindProgram) -> ExitCode {
+pub fn main(words: Vec<OsString>, program: &FindExecutable) -> ExitCode {
     partwise_launch::hide_caught_panics();
     partwise_platform::process::tune_allocator();
     // Hadoop's single-dash words are not clap's grammar.
@@ -50,7 +50,7 @@ pub fn main(words: Vec<OsString>, program: &FindProgram) -> ExitCode {
     exit_code(result.inspect_err(|error| report_early_failure(report.as_deref(), error)))
 }
 
-fn run(mut request: Request, program: &FindProgram) -> Result {
+fn run(mut request: Request, program: &FindExecutable) -> Result {
     for step in &mut request.steps {
         step.query.common_mut().has_terminal = partwise_launch::has_terminal();
     }

@@ -9,7 +9,7 @@ use std::time::Instant;
 use partwise_base::{Error, Result, Watch};
 use partwise_engine::{Destination, Job, Report, Settings, Threads, drive};
 use partwise_store::Location;
-use partwise_yarn::{ClusterOptions, Container, FindProgram, run_on_yarn, run_task, task_folder};
+use partwise_yarn::{ClusterOptions, Container, FindExecutable, run_on_yarn, run_task, task_folder};
 
 use crate::supervise::RowsOut;
 use crate::{BackEnd, BadRowArgs, RunArgs, exit_code, show_report, supervise, with_report_file};
@@ -23,7 +23,7 @@ pub struct Launch<'a> {
     pub output: Option<&'a Path>,
     pub run: &'a RunArgs,
     pub bad: &'a BadRowArgs,
-    pub program: &'a FindProgram<'a>,
+    pub program: &'a FindExecutable<'a>,
 }
 
 impl Launch<'_> {

@@ -12,7 +12,7 @@ pub use launch::{Launch, hide_caught_panics};
 pub use machine::default_settings;
 pub use options::{BackEnd, BadRowArgs, RunArgs};
 pub use partwise_engine::parse_size;
-pub use partwise_yarn::{FindProgram, Program, has_terminal, remember, side_file};
+pub use partwise_yarn::{Executable, FindExecutable, has_terminal, remember, side_file};
 pub use report_file::{report_early_failure, report_named_in, with_report_file};
 pub use summary::show_report;
 pub use supervise::{exit_code, supervise};

@@ -45,7 +45,7 @@ pub fn side_file(path: impl AsRef<Path>) -> PathBuf {
 }
 
 /// What each task runs. It must build the same job as the process that ships it.
-pub struct Program {
+pub struct Executable {
     pub file: PathBuf,
     /// The words before the file's name in a task's command, if the file is no executable.
     pub interpreter: Vec<OsString>,
@@ -53,9 +53,9 @@ pub struct Program {
 }
 
 /// It is called only for a job that goes to a cluster.
-pub type FindProgram<'a> = dyn Fn() -> Result<Program> + 'a;
+pub type FindExecutable<'a> = dyn Fn() -> Result<Executable> + 'a;
 
-impl Program {
+impl Executable {
     /// This executable, started as it was here.
     pub fn this_process() -> Result<Self> {
         let file = std::env::current_exe().map_err(|cause| Error::io("find", "this program's file", cause))?;
@@ -64,7 +64,7 @@ impl Program {
 }
 
 pub struct Bundle<'a> {
-    program: &'a FindProgram<'a>,
+    program: &'a FindExecutable<'a>,
     side_files: &'a [PathBuf],
     folder: &'a Location,
     /// The files that all stages share, once they have been stored.
@@ -72,7 +72,7 @@ pub struct Bundle<'a> {
 }
 
 impl<'a> Bundle<'a> {
-    pub fn new(program: &'a FindProgram<'a>, side_files: &'a [PathBuf], folder: &'a Location) -> Self {
+    pub fn new(program: &'a FindExecutable<'a>, side_files: &'a [PathBuf], folder: &'a Location) -> Self {
         Self { program, side_files, folder, shipped: RefCell::default() }
     }
 
@@ -88,7 +88,12 @@ impl<'a> Bundle<'a> {
     }
 }
 
-fn ship_program(program: &Program, side_files: &[PathBuf], folder: &Location, watch: &Watch) -> Result<Vec<Location>> {
+fn ship_program(
+    program: &Executable,
+    side_files: &[PathBuf],
+    folder: &Location,
+    watch: &Watch,
+) -> Result<Vec<Location>> {
     let mut copies = vec![(PROGRAM.into(), &program.file)];
     copies.extend(side_files.iter().map(|path| (shipped_name(path), path)));
     copies.sort();
@@ -112,7 +117,7 @@ fn ship_program(program: &Program, side_files: &[PathBuf], folder: &Location, wa
 
 /// Streaming would split the arguments at spaces and quotes, so they travel in here. A task gets no user name from
 /// YARN, and without Kerberos would otherwise write as the node manager.
-fn script(program: &Program) -> Vec<u8> {
+fn script(program: &Executable) -> Vec<u8> {
     let mut script = Vec::from(format!(
         "export {TASK_VARIABLE}=\"$PWD\" {TERMINAL_VARIABLE}={} HADOOP_USER_NAME=\"$mapreduce_job_user_name\"\n\
          exec 3>&1 1>&2",
@@ -151,7 +156,7 @@ mod tests {
         disk::alias(Path::new("/bin/sh"), &folder.path().join(PROGRAM)).unwrap();
         let start: [&[u8]; 3] = [b"-c", b"printf '<%s>' \"$@\"; echo pairs >&3", b"name"];
         let all = start.iter().chain(&arguments).map(|argument| path::from_bytes(argument).into_os_string());
-        let program = Program { file: PathBuf::new(), interpreter: Vec::new(), arguments: all.collect() };
+        let program = Executable { file: PathBuf::new(), interpreter: Vec::new(), arguments: all.collect() };
         std::fs::write(folder.path().join(SCRIPT), script(&program)).unwrap();
         let output = Command::new("sh").arg(SCRIPT).current_dir(&folder).output().unwrap();
         assert_eq!(output.stderr, arguments.map(|argument| [b"<", argument, b">"].concat()).concat());

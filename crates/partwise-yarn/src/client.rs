@@ -15,7 +15,7 @@ use partwise_store::Location;
 use partwise_store::output::Staged;
 
 use crate::application::Mapred;
-use crate::bundle::{Bundle, FindProgram};
+use crate::bundle::{Bundle, FindExecutable};
 use crate::gather::gather;
 use crate::order::{Assignment, OutputOrder, SharedSource, SharedSupply, StageOrder, outline};
 use crate::properties::ClusterProperties;
@@ -30,7 +30,7 @@ pub struct ClusterOptions<'a> {
     pub properties: &'a [(String, String)],
     /// The memory of each task, if that is not left to its container.
     pub memory: Option<usize>,
-    pub program: &'a FindProgram<'a>,
+    pub program: &'a FindExecutable<'a>,
 }
 
 /// Without an `output`, the rows go to `stdout`.

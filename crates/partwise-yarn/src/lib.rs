@@ -24,7 +24,7 @@ mod transfer;
 mod wire;
 mod work;
 
-pub use bundle::{FindProgram, Program, has_terminal, side_file, task_folder};
+pub use bundle::{Executable, FindExecutable, has_terminal, side_file, task_folder};
 pub use client::{ClusterOptions, run_on_yarn};
 pub use remember::remember;
 pub use task::{Container, run_task};

@@ -10,7 +10,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use partwise_base::Remedy;
 use partwise_engine::{CopyRows, Destination, Files, Flow, Input, Parts, Plan, Settings, Shape, Stage, Threads, drive};
 use partwise_format::input::{Layout, Origin, Reader, Source};
-use partwise_launch::{BadRowArgs, Launch, Program, RunArgs, exit_code, report_early_failure, report_named_in};
+use partwise_launch::{BadRowArgs, Executable, Launch, RunArgs, exit_code, report_early_failure, report_named_in};
 use partwise_store::Location;
 use partwise_store::compress::Codec;
 use partwise_store::output::{Encoder, JobEntry, Part, PartCount, Rule, Template};
@@ -85,10 +85,14 @@ impl Job {
                 }
             };
         exit_code(match self.0.job(Files::new(inputs), &named_inputs, |paths| Files::new(paths.to_vec())) {
-            Ok(job) => {
-                Launch { job: &job, output: Some(&output), run: &run, bad: &bad_rows, program: &Program::this_process }
-                    .at_command_line(advice::for_program)
+            Ok(job) => Launch {
+                job: &job,
+                output: Some(&output),
+                run: &run,
+                bad: &bad_rows,
+                program: &Executable::this_process,
             }
+            .at_command_line(advice::for_program),
             Err(error) => {
                 let error = advice::for_program(error);
                 report_early_failure(run.report.as_deref(), &error);

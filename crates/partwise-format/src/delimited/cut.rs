@@ -143,14 +143,14 @@ fn walk(lines: &[u8], mut in_quotes: bool, dialect: &Dialect) -> (Option<usize>,
 pub fn row_start(rest: Sequential, dialect: &Dialect, max_row_bytes: usize) -> io::Result<u64> {
     const STEP: u64 = 4096;
     #[derive(Clone, Copy)]
-    struct Reading {
+    struct QuoteReading {
         in_quotes: bool,
         first_end: Option<u64>,
         last_end: u64,
     }
     let (mut at, len) = (rest.range.start, rest.range.end);
     let mut input = io::BufReader::with_capacity(max_row_bytes.clamp(STEP as usize, 2 << 20), rest);
-    let mut readings: Option<[Reading; 2]> = None;
+    let mut readings: Option<[QuoteReading; 2]> = None;
     // The bytes before `at` that have not been walked.
     let mut pending = Vec::new();
     while at < len {
@@ -173,7 +173,7 @@ pub fn row_start(rest: Sequential, dialect: &Dialect, max_row_bytes: usize) -> i
             pending.drain(..start);
             let last_end = at - pending.len() as u64;
             let states = [false, dialect.multiline_quote().is_some()];
-            (readings, from) = (Some(states.map(|in_quotes| Reading { in_quotes, first_end: None, last_end })), 0);
+            (readings, from) = (Some(states.map(|in_quotes| QuoteReading { in_quotes, first_end: None, last_end })), 0);
         }
         let Some(readings) = &mut readings else { continue };
 
@@ -193,7 +193,7 @@ pub fn row_start(rest: Sequential, dialect: &Dialect, max_row_bytes: usize) -> i
         }
         // A reading in which the job fails cannot be that of a job that succeeds. If it is the true one, the reader
         // of the bytes before finds their last quote open, and fails.
-        let fails = |reading: &Reading| {
+        let fails = |reading: &QuoteReading| {
             let is_open_at_end = at >= len && pending.is_empty();
             reading.in_quotes && (is_open_at_end || at - reading.last_end > max_row_bytes as u64 + STEP)
         };

@@ -36,7 +36,7 @@ enum Storage {
 pub struct FlatWriter {
     leaf: ColumnDescPtr,
     storage: Storage,
-    dictionary: Dictionary,
+    dictionary: DictionaryBuilder,
     /// The dictionary takes no more values once it has so many bytes, and later pages hold the values themselves.
     dictionary_limit: usize,
     /// The open page. It has either numbers in the dictionary or plain values.
@@ -54,7 +54,7 @@ pub struct FlatWriter {
 }
 
 #[derive(Default)]
-struct Dictionary {
+struct DictionaryBuilder {
     /// An integer, or up to 15 bytes and their count.
     short: foldhash::HashMap<(u64, u64), u32>,
     long: foldhash::HashMap<Box<[u8]>, u32>,
@@ -122,7 +122,7 @@ impl FlatWriter {
             }
             return;
         }
-        let Dictionary { short, plain, len, .. } = &mut self.dictionary;
+        let DictionaryBuilder { short, plain, len, .. } = &mut self.dictionary;
         self.numbers.extend(words.iter().map(|&word| {
             *short.entry((word as u64, 0)).or_insert_with(|| {
                 plain.extend_from_slice(&word.to_le_bytes()[..LEN]);
@@ -211,7 +211,7 @@ impl FlatWriter {
 
     pub fn close(mut self) -> Result<(Bytes, ColumnCloseResult)> {
         self.end_page()?;
-        let (statistics, Dictionary { plain, len, .. }) = (self.statistics(), self.dictionary);
+        let (statistics, DictionaryBuilder { plain, len, .. }) = (self.statistics(), self.dictionary);
         if len > 0 {
             let (buf, encoding) = (packed(&plain)?, Encoding::PLAIN);
             let page = Page::DictionaryPage { buf, num_values: len, encoding, is_sorted: false };

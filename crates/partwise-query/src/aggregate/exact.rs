@@ -228,7 +228,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(1000) })]
 
         #[test]
-        fn short_sums_are_written_as_any_other(bits: i128, shift in 1..128, exponent in -76..=0) {
+        fn short_sums_are_written_as_any_other(bits: i128, shift in 1..128u32, exponent in -76..=0) {
             let (mantissa, mut sum, mut quick, mut plain) = (bits >> shift, ExactSum::default(), Vec::new(), Vec::new());
             sum.add(Radix::Ten, (mantissa.into(), exponent));
             sum.write(Radix::Ten, &mut plain);

@@ -88,7 +88,8 @@ impl AggregateCall<'_> {
             }
         }
         if sorted.len() > MOST_SORTED {
-            let problem = format_args!("a job can have {MOST_SORTED} of count(distinct) and string_agg");
+            let problem =
+                format_args!("a job can have {MOST_SORTED} of string_agg and, with --incremental, count(distinct)");
             return Err(self.call.span.mistake(problem));
         }
         Ok(self.call.builder.input(ProgramInput::Aggregate(index), of, &self.call.span))

@@ -104,7 +104,7 @@ impl RejectsFile {
 fn is_free(location: &Location) -> Result<bool> {
     #[derive(Deserialize)]
     #[expect(dead_code, reason = "it only matters that the keys are there")]
-    struct Keys {
+    struct RejectKeys {
         file: IgnoredAny,
         line: u64,
         reason: IgnoredAny,
@@ -116,7 +116,7 @@ fn is_free(location: &Location) -> Result<bool> {
             let (mut file, mut start) = (location.read()?.buffered(), Vec::new());
             file.by_ref().take(8).read_to_end(&mut start).map_err(location.cannot("read"))?;
             let mut json = serde_json::Deserializer::from_reader(start.chain(file));
-            Ok(start == br#"{"file":"# && Keys::deserialize(&mut json).is_ok())
+            Ok(start == br#"{"file":"# && RejectKeys::deserialize(&mut json).is_ok())
         }
         Some(_) => Ok(false),
     }
