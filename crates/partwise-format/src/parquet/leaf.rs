@@ -241,16 +241,19 @@ impl LeafSource for DictionaryTexts {
         let mut at = bytes.len();
         let end = at + ranges.iter().map(|word| TypedColumn::text_range(*word).len()).sum::<usize>();
         bytes.resize(end + SHORT, 0);
-        words.extend(ranges.iter().map(|word| {
-            let (text, start) = (TypedColumn::text_range(*word), at);
+        let (first, out) = (words.len(), &mut bytes[..]);
+        words.resize(first + ranges.len(), 0);
+        for (range, word) in ranges.iter().zip(&mut words[first..]) {
+            let (text, start) = (TypedColumn::text_range(*range), at);
             at += text.len();
-            // A copy of a fixed length needs no call.
-            match texts.get(text.start..text.start + SHORT) {
-                Some(short) if text.len() <= SHORT => bytes[start..start + SHORT].copy_from_slice(short),
-                _ => bytes[start..at].copy_from_slice(&texts[text]),
+            // A copy of a fixed length needs no call. As two arms of one choice, the compiler would merge the copies.
+            let short = texts[text.start..].first_chunk::<SHORT>();
+            out[start..][..SHORT].copy_from_slice(short.unwrap_or(&[0; SHORT]));
+            if text.len() > SHORT || short.is_none() {
+                out[start..at].copy_from_slice(&texts[text]);
             }
-            TypedColumn::text_word(start..at)
-        }));
+            *word = TypedColumn::text_word(start..at);
+        }
         bytes.truncate(end);
         Ok(())
     }
