@@ -31,14 +31,14 @@ def mrjob(name: str, source: Path) -> Run:
     return measure(lambda out: [sys.executable, HERE / "python_mrjob.py", *runner, "--output-dir", out, source])
 
 
-def keywords(name: str) -> Run:
-    """Timed from before `import partwise`."""
+def keywords(name: str, times_import: bool) -> Run:
     command, *words = REFERENCES[name].words()
     options = {flag[2:].replace("-", "_"): value for flag, value in zip(words[::2], words[1::2], strict=True)}
     program = f"""import sys, time
 started = time.perf_counter()
-import partwise
-partwise.{command}(sys.argv[1], output=sys.argv[2], no_sync=True, **{options})
+from partwise import {command}
+started = started if {times_import} else time.perf_counter()
+{command}(sys.argv[1], output=sys.argv[2], no_sync=True, **{options})
 print(time.perf_counter() - started)"""
     return measure(lambda out: [sys.executable, "-c", program, REFERENCES[name].input(), out])
 
@@ -96,11 +96,12 @@ def main() -> None:
             same_output(name, ours.digest, REFERENCES[name].digest)
             row(f"`{name}`", f"{ours.seconds:.1f} s")
     if "keywords" in suites:
-        heading("Workload", "Keywords", "The command", "Ratio")
+        heading("Workload", "The command", "The call", "With the import")
         for name in names:
-            ours, plain = bench.in_turn(partial(keywords, name), partial(bench.reference, name))
-            same_output(name, ours.digest, plain.digest)
-            row(f"`{name}`", f"{ours.seconds:.2f} s", f"{plain.seconds:.2f} s", f"{ours.seconds / plain.seconds:.2f}")
+            calls = [partial(keywords, name, times_import) for times_import in (False, True)]
+            plain, *ours = bench.in_turn(partial(bench.reference, name), *calls)
+            same_output(name, *(run.digest for run in [plain, *ours]))
+            row(f"`{name}`", f"{plain.seconds:.2f} s", *(f"{run.seconds / plain.seconds:.2f}x" for run in ours))
 
 
 if __name__ == "__main__":
