@@ -99,9 +99,9 @@ def main() -> None:
         heading("Workload", "The command", "The call", "With the import")
         for name in names:
             calls = [partial(keywords, name, times_import) for times_import in (False, True)]
-            plain, *ours = bench.in_turn(partial(bench.reference, name), *calls)
-            same_output(name, *(run.digest for run in [plain, *ours]))
-            row(f"`{name}`", f"{plain.seconds:.2f} s", *(f"{run.seconds / plain.seconds:.2f}x" for run in ours))
+            plain, *called = bench.in_turn(partial(bench.reference, name), *calls)
+            same_output(name, *(run.digest for run in [plain, *called]))
+            row(f"`{name}`", f"{plain.seconds:.2f} s", *(f"{run.seconds / plain.seconds:.2f}x" for run in called))
 
 
 if __name__ == "__main__":
