@@ -19,6 +19,11 @@ pub fn traffic() -> String {
     })
 }
 
+/// Has a header. It takes two splits as Parquet, in which it has three row groups.
+pub fn readings() -> String {
+    format!("pile,kwh\n{}", rows(320_000, |random| format!("{},{}\n", random.u32(..500), random.u32(..900))))
+}
+
 /// Has a header. Most of its lines look like rows, but are inside a quoted field.
 pub fn notes() -> String {
     let rows = rows(8000, |random| {

@@ -50,6 +50,7 @@ fn main() -> ExitCode {
         phone_on_the_library,
         a_split_into_parts_that_a_lookup_table_names,
         a_ranged_sort,
+        row_groups_in_and_hives_folders_out,
         ordered_groups_with_the_same_warning,
         a_chain_of_two_inputs_on_the_library,
         a_shuffled_join,
@@ -97,6 +98,21 @@ fn charging_from_a_job_file(scene: &Scene) {
     let said = scene.same_on_yarn(&job, &scene.hdfs("by month"), &["-D", "mapreduce.job.name=it's \"monthly\""]);
     assert_says(&said, &["track it at http://", "map 100%", "read 20,000 rows", "(12 files"]);
     assert_says(&application_report(&said), &["Application-Name : it's \"monthly\"", "Final-State : SUCCEEDED"]);
+}
+
+fn row_groups_in_and_hives_folders_out(scene: &Scene) {
+    let (text, input) = (scene.put(scene.local("in.csv"), &inputs::readings()), scene.hdfs("in.parquet"));
+    run(scene.command(&[PARTWISE, "map", &text, "-o", &input]), 0);
+    let totals = |input: &str, output: &str, is_on_yarn: bool| {
+        let group = [PARTWISE, "group", input, "--by=pile", "--agg=sum(kwh) as kwh, count(distinct kwh) as sizes"];
+        let job = [&group[..], &["--partition-by=pile % 3 as lane", "--format=parquet", "-o", output]].concat();
+        let (_, said) = run(if is_on_yarn { scene.on_yarn(&job) } else { scene.command(&job) }, 0);
+        (run(scene.command(&[PARTWISE, "map", output]), 0).0, said)
+    };
+    let ((expected, _), (got, said)) = (totals(&text, "out", false), totals(&input, &scene.hdfs("out"), true));
+    assert_says(&said, &["2 map and 2 reduce tasks", "read 320,000 rows"]);
+    assert!(expected.starts_with("pile,kwh,sizes,lane\n") && expected.lines().count() == 501);
+    assert_eq!(got, expected);
 }
 
 fn phone_from_s3_to_s3(scene: &Scene) {
