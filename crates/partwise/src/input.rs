@@ -20,6 +20,10 @@ pub struct InputSpec {
     pub(crate) mistake: Option<Error>,
 }
 
+// The compiler cannot see into the options' trait objects. A format has no state, and the library sets no pruner.
+impl std::panic::UnwindSafe for InputSpec {}
+impl std::panic::RefUnwindSafe for InputSpec {}
+
 impl InputSpec {
     fn new(options: ReadOptions) -> Self {
         Self { options, mistake: None }

@@ -196,3 +196,15 @@ fn the_options_for_files_as_people_save_them_are_methods() {
     assert_eq!(values(csv, "w\nk::w\n# c\n1:: 'a::\\'' \nend\n"), "[a::']\n");
     assert_eq!(values(Csv::with_pattern(r"=(?<v>\d+)"), "a=12;\n"), "[12]\n");
 }
+
+#[test]
+fn inputs_may_be_used_inside_catch_unwind() {
+    let (csv, lines) = (Csv::headless(), Lines::new());
+    for rows in std::panic::catch_unwind(|| [Job::new(csv.clone()), Job::new(lines)]).unwrap() {
+        let trial = std::panic::catch_unwind(|| {
+            let pairs = rows.map(|row, out: &mut Emit<String, u64>| out.emit(row.text(), 1));
+            pairs.combine(|sum, n| *sum += n).finish(|key, n, out| writeln!(out, "{key} {n}")).try_on("a\na\n").unwrap()
+        });
+        assert_eq!(trial.unwrap().files["part-r-00000"], "a 2\n");
+    }
+}
