@@ -21,7 +21,7 @@ def panel(place: int, title: str, seconds: list[float]) -> str:
 
 
 def main() -> None:
-    pattern = r"^\| `([\w-]+)` \|" + r" ([\d.]+) s, \d+ MiB \|" * len(NAMES) + r" (\S+) \|$"
+    pattern = r"^\| `([\w-]+)` \|" + r" ([\d.]+) s, \d+ MiB \|" * len(NAMES) + r" (\S+) \|"
     rows = re.findall(pattern, (DOCS / "performance.md").read_text(), re.MULTILINE)
     panels = [
         panel(place, f"{name}: {lead} the fastest peer", [float(took) for took in seconds])
