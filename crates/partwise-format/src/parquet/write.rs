@@ -3,6 +3,7 @@
 //! A first pass over each part finds where its row groups end and what its values need. Then threads encode row groups
 //! side by side, and add them to their files in order. Only the rows decide the cuts, so the bytes are always the same.
 
+use std::io::{BufWriter, IntoInnerError};
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
@@ -30,6 +31,8 @@ const ROW_GROUP_BYTES: u64 = 16 << 20;
 const DICTIONARY_BYTES: usize = 256 << 10;
 /// What the library takes for each leaf that it encodes, apart from its values.
 const LEAF_BYTES: u64 = 64 << 10;
+/// The library would write 8 KiB at a time, and the next row group waits meanwhile (`convert` benchmark).
+const WRITE_BYTES: usize = 256 << 10;
 
 pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result {
     let computed = match &spec.schema {
@@ -139,7 +142,7 @@ struct PartState {
     file: Option<Box<ParquetUpload>>,
 }
 
-type ParquetUpload = SerializedFileWriter<Box<dyn Upload>>;
+type ParquetUpload = SerializedFileWriter<BufWriter<Box<dyn Upload>>>;
 
 impl ParquetWriting<'_> {
     fn write_all(&self, cuts: &[Vec<Range<u64>>]) -> Result {
@@ -200,6 +203,7 @@ impl ParquetWriting<'_> {
             Some(file) => file,
             None => {
                 let upload = location.store.create(&location.path).map_err(location.cannot("write"))?;
+                let upload = BufWriter::with_capacity(WRITE_BYTES, upload);
                 let (root, properties) = (self.schema.root_schema_ptr(), self.properties.clone());
                 Box::new(SerializedFileWriter::new(upload, root, properties).map_err(cannot_write)?)
             }
@@ -214,7 +218,8 @@ impl ParquetWriting<'_> {
         if !is_last {
             return Ok(Some(file));
         }
-        file.into_inner().map_err(cannot_write)?.finish().map_err(location.cannot("write"))?;
+        let upload = file.into_inner().map_err(cannot_write)?.into_inner().map_err(IntoInnerError::into_error);
+        upload.and_then(Upload::finish).map_err(location.cannot("write"))?;
         Ok(None)
     }
 }
