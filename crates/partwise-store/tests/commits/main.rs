@@ -401,12 +401,10 @@ mod on_real_servers {
         fail_requests_in("s3://partwise", 0..3);
     }
 
-    /// The last change is left out. SeaweedFS clears away emptied folders in the background, and now and then takes
-    /// with it an object that has just been given such a folder's name.
     #[test]
     #[ignore = "needs scripts/test-cluster"]
     fn s3_with_files() {
-        fail_requests_in("s3://partwise", 3..CHANGES.len() - 1);
+        fail_requests_in("s3://partwise", 3..CHANGES.len());
     }
 }
 
