@@ -31,12 +31,16 @@ pub struct Counters {
     pub warnings: Warnings,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Mark {
     /// A row of JSON Lines was read.
     JsonRow,
     /// A row of JSON Lines had the job's column with this index.
     JsonKey(usize),
+    /// An expression such as `a.b`, given as it was written, found a value in some row.
+    MemberFound(String),
+    /// It found none in some row that has the object.
+    MemberMissed(String),
     /// The ordering expression with this index gave text that reads as a number.
     OrderedNumber(usize),
     /// It gave text that does not.
@@ -65,7 +69,7 @@ impl Counters {
         self.skipped += other.skipped;
         self.rejected += other.rejected;
         self.written += other.written;
-        self.marks.extend(&other.marks);
+        self.marks.extend(other.marks.iter().cloned());
         for (label, matching) in &other.joins {
             self.joins.entry(label.clone()).or_default().add(matching);
         }

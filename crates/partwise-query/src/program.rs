@@ -210,8 +210,9 @@ pub fn fault_error(place: &str, Fault { problem, text, .. }: Fault, heap: &Heap)
     })
 }
 
-/// Warns if rounding has made a result zero since the last call.
-pub fn note_lost_quotient(heap: &mut Heap, counters: &mut Counters) {
+/// Moves to `counters` what kernels have noted since the last call: their marks, and that rounding made a result zero.
+pub fn pass_on_findings(heap: &mut Heap, counters: &mut Counters) {
+    counters.marks.append(&mut heap.marks);
     if std::mem::take(&mut heap.has_lost_quotient) {
         let sign = "a quotient, mean, quantile or spread was too small for 12 places, and became 0".into();
         counters.warnings.add(0, Warning::new("places", sign, Remedy::other("for tiny values, compute with float(x)")));

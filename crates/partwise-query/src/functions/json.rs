@@ -1,19 +1,55 @@
 //! Reaches into nested values, which are their JSON text whatever format they came from.
 
-use partwise_base::Result;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use partwise_base::counters::Mark;
+use partwise_base::{Result, Watch};
 use partwise_engine::BATCH;
 use partwise_format::json::nested::{self, JsonText, Misfit};
 
 use super::Call;
 use crate::builder::{Type, Typed};
-use crate::kernel::{first_fault, lenient, strict};
+use crate::kernel::{Kernel, first_fault, lenient, strict};
 use crate::value::{Cell, Heap};
 
 const NO_ARRAY: &str = "is not a JSON array or a list";
 
 /// `a.b`, and `a['b']`.
 pub fn member(call: Call) -> Result<Typed> {
-    call.taking(&[Type::Text])?.giving(Type::Field, strict(|[object, key], heap| member_of(object, key, heap)))
+    let call = call.taking(&[Type::Text])?;
+    let mut kernel = strict(|[object, key], heap| member_of(object, key, heap));
+    if call.builder.as_constant_text(&call.args[1]).is_some() {
+        kernel = marking(kernel, call.span.text());
+    }
+    call.giving(Type::Field, kernel)
+}
+
+/// Runs `member`, and notes whether it finds anything. Once it has, the rows are no longer looked at.
+fn marking(member: Kernel, written: &str) -> Kernel {
+    let (found, missed) = (Mark::MemberFound(written.into()), Mark::MemberMissed(written.into()));
+    Arc::new(move |args, heap, out| {
+        member(args, heap, out);
+        if heap.marks.contains(&found) {
+            return;
+        }
+        if out.iter().any(|cell| cell.is_value()) {
+            heap.marks.insert(found.clone());
+        } else if args.column(0).iter().zip(out).any(|(object, cell)| object.is_value() && *cell == Cell::NULL) {
+            heap.marks.insert(missed.clone());
+        }
+    })
+}
+
+/// Any object may lack a key, but a key that all of them lack is likely mistyped.
+pub fn warn_of_empty_members(marks: &BTreeSet<Mark>, watch: &Watch) {
+    for mark in marks {
+        if let Mark::MemberMissed(written) = mark
+            && !marks.contains(&Mark::MemberFound(written.clone()))
+        {
+            watch.warn(format!("`{written}` is null in every row; check how its last key is spelled"));
+        }
+    }
 }
 
 fn member_of(object: Cell, key: Cell, heap: &mut Heap) -> Cell {

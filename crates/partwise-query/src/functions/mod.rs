@@ -15,6 +15,7 @@ pub mod time;
 use std::fmt::Write;
 
 pub use call::Call;
+pub use json::warn_of_empty_members;
 pub use list::{Expand, List, ListProgress};
 pub use logic::coalesce;
 pub use number::{arithmetic, trimmed};

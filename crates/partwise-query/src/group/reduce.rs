@@ -7,7 +7,7 @@ use partwise_store::output::Part;
 
 use super::Group;
 use crate::aggregate::{ReduceRoom, States};
-use crate::program::{Frame, ProgramInput, note_lost_quotient};
+use crate::program::{Frame, ProgramInput, pass_on_findings};
 use crate::value::{Cell, Heap, key};
 use crate::window::put_with_value;
 
@@ -169,7 +169,7 @@ impl<'a> GroupReducer<'a> {
         self.groups.clear();
         self.states.clear(&job.aggregates.uses);
         self.bytes = 0;
-        note_lost_quotient(&mut self.heap, &mut out.counters);
+        pass_on_findings(&mut self.heap, &mut out.counters);
         self.columns.iter_mut().for_each(Vec::clear);
         self.heap.reset(0);
         Ok(())

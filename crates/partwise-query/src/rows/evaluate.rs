@@ -12,7 +12,7 @@ use super::level::Level;
 use super::record::Records;
 use super::walk::{Batch, Take, Tuples, Walk, without_line_end};
 use super::{RowSource, Rows};
-use crate::program::{Frame, Program, note_lost_quotient};
+use crate::program::{Frame, Program, pass_on_findings};
 use crate::value::{Cell, Heap};
 
 /// One thread's state.
@@ -91,7 +91,7 @@ impl Evaluator<'_> {
         self.run(block, &mut |batch| take(batch, out))?;
         if self.is_whole {
             self.count_into(&mut out.counters);
-            note_lost_quotient(&mut self.walk.heap, &mut out.counters);
+            pass_on_findings(&mut self.walk.heap, &mut out.counters);
         }
         Ok(())
     }

@@ -28,6 +28,7 @@ use self::level::Level;
 use self::scope::Carried;
 pub use self::scope::RowScope;
 pub use self::walk::Batch;
+use crate::functions::warn_of_empty_members;
 use crate::lookup::Lookup;
 use crate::program::{Frame, Program};
 use crate::value::{Heap, Kind, TimeStyle};
@@ -73,8 +74,9 @@ impl Rows {
         }
     }
 
-    /// Says how each join and lookup fared.
+    /// Says how each join and lookup fared, and what looks like a mistake now that all rows are known.
     pub fn review(&self, counters: &Counters, watch: &Watch) {
+        warn_of_empty_members(&counters.marks, watch);
         if let Some(name) = self.columns.suspect_name() {
             watch.warn(format!(
                 "`*` took the first row for a header, though it holds '{name}'; pass --header if it is one, or --no-header"

@@ -13,7 +13,10 @@
 //! their branches merely by not choosing them, and a row is bad only if a fault reaches what the job uses.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::ops::Range;
+
+use partwise_base::counters::Mark;
 
 use super::decimal::QUOTIENT_PLACES;
 use super::{Advice, Decimal, Problem, Time};
@@ -44,6 +47,8 @@ pub struct Heap {
     pub faults: Vec<Fault>,
     /// Whether a quotient that is not zero has been rounded to zero.
     pub has_lost_quotient: bool,
+    /// What kernels have seen, on its way to the job's counters.
+    pub marks: BTreeSet<Mark>,
 }
 
 /// How full a heap was.

@@ -10,7 +10,7 @@ use super::plan::Windows;
 use super::scope::WindowCall;
 use crate::aggregate::{ReduceRoom, RowPlace, States, Use, summing};
 use crate::builder::Typed;
-use crate::program::{Program, fault_error, note_lost_quotient};
+use crate::program::{Program, fault_error, pass_on_findings};
 use crate::spool::RecordSpool;
 use crate::step::StepOutput;
 use crate::value::{Cell, Heap, encode};
@@ -83,7 +83,7 @@ impl<'a> WindowReducer<'a> {
             }
             Ok(())
         })?;
-        note_lost_quotient(&mut self.heap, &mut out.counters);
+        pass_on_findings(&mut self.heap, &mut out.counters);
         Ok(())
     }
 
