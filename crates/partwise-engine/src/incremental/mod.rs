@@ -148,7 +148,20 @@ impl Night<'_> {
             let job = JobEntry { meaning: last.meaning.unwrap_or_default(), ..last.job };
             self.commit(output, &found, ledger, files, (job, last.counters), false)?;
         }
+        if found.checksum.is_none() && self.lists_own_output().unwrap_or(false) {
+            watch.warn(format!(
+                "the input now takes in {location}, so the next run will be refused; move that folder, or start its \
+                 name with `_`"
+            ));
+        }
         Ok(Report { increment: Some(intake.increment), ..report })
+    }
+
+    /// Whether a glob reaches the output depends on the names of its parts, so only a listing after the commit can tell.
+    fn lists_own_output(&self) -> Result<bool> {
+        let sources = self.job.inputs[0].files.list_again(&Watch::default())?;
+        let inputs: Vec<_> = sources.iter().filter_map(Source::stored_in).cloned().collect();
+        Ok(self.target()?.input_inside(&inputs)?.is_some())
     }
 
     /// The names of the parts are settled later, and by no [`Target`].

@@ -84,18 +84,21 @@ impl Target {
 
     /// Refuses an output that is one of `inputs`, or holds one.
     pub fn check_inputs(&self, inputs: &[Location]) -> Result {
+        let Some(input) = self.input_inside(inputs)? else { return Ok(()) };
+        Err(Error::failed(format_args!("cannot replace {}: that would destroy the input {input}", self.location)))
+    }
+
+    /// The first of `inputs` that is the output, or lies inside it.
+    pub fn input_inside<'a>(&self, inputs: &'a [Location]) -> Result<Option<&'a Location>> {
         if self.location.stat()?.is_some() {
             let output = self.location.resolved()?;
             for input in inputs {
                 if input.resolved()?.within(&output).is_some() {
-                    return Err(Error::failed(format_args!(
-                        "cannot replace {}: that would destroy the input {input}",
-                        self.location
-                    )));
+                    return Ok(Some(input));
                 }
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// The rest of [`Self::check`], for a run that holds the lock.
