@@ -61,6 +61,7 @@ pub trait FileFormat: Sync {
     }
 
     /// Makes a file at each pair's second place from the rows that are staged at its first. All get one schema.
+    /// It removes a pair's staged rows as soon as their file is whole, so that the disk need not hold all of both.
     fn write(&self, _spec: &TableSpec, _files: &[(Location, Location)], _watch: &Watch) -> Result {
         Ok(())
     }

@@ -42,9 +42,6 @@ pub fn unify(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
         Ok((text, to.clone()))
     })?;
     write(&TableSpec { schema: Schema::Parquet(widest), ..spec.clone() }, &staged, watch)?;
-    for (text, _) in &staged {
-        text.remove()?;
-    }
     Ok(is_narrow)
 }
 

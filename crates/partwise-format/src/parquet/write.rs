@@ -152,20 +152,27 @@ impl ParquetWriting<'_> {
         let for_a_thread = 2 * largest + LEAF_BYTES * self.schema.num_columns() as u64 + (4 << 20);
         let threads = self.spec.threads.min((self.spec.memory as u64 / 4 * 3 / for_a_thread) as usize);
         each_in_parallel(&tasks, threads, |&(part, at)| {
+            let is_last = at + 1 == cuts[part].len();
             let encoded = guard::writing("parquet", || self.encode(part, cuts[part][at].clone()));
             let waited = self.appended.wait_while(lock(&self.open), |open| open[part].turns != at);
             let file = waited.unwrap_or_else(PoisonError::into_inner)[part].file.take();
             let appended = match file {
                 // The row group that failed reports it.
                 None if at > 0 => Ok(None),
-                file => guard::writing("parquet", || self.append(part, file, encoded?, at + 1 == cuts[part].len())),
+                file => guard::writing("parquet", || self.append(part, file, encoded?, is_last)),
             };
-            let state = &mut lock(&self.open)[part];
-            state.turns += 1;
-            self.appended.notify_all();
-            state.file = appended?;
-            Ok(())
+            self.pass_turn(part, appended)?;
+            if is_last { self.files[part].0.remove() } else { Ok(()) }
         })?;
+        Ok(())
+    }
+
+    /// Lets the part's next row group go on, also if this one has failed.
+    fn pass_turn(&self, part: usize, appended: Result<Option<Box<ParquetUpload>>>) -> Result {
+        let state = &mut lock(&self.open)[part];
+        state.turns += 1;
+        self.appended.notify_all();
+        state.file = appended?;
         Ok(())
     }
 

@@ -113,8 +113,7 @@ impl Convert for TableSpec {
         }
         watch.begin("converting", Some(parts.iter().map(|staged| staged.bytes).sum()));
         write(self, &files, watch)?;
-        for (staged, (text, table)) in parts.iter_mut().zip(files) {
-            text.remove()?;
+        for (staged, (_, table)) in parts.iter_mut().zip(files) {
             staged.bytes = table.read()?.range.end;
         }
         Ok(())
@@ -145,7 +144,7 @@ impl Convert for TableSpec {
     }
 }
 
-/// Writes each pair's staged text, which has no header, as a table at the pair's second place.
+/// Writes each pair's staged text, which has no header, as a table at the pair's second place, and removes the text.
 /// All get one schema.
 pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) -> Result {
     guard::writing(spec.format.name(), || spec.format.write(spec, files, watch))

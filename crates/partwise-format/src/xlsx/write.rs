@@ -44,6 +44,7 @@ pub fn write(spec: &TableSpec, files: &[(Location, Location)], watch: &Watch) ->
             None => sheet.push(row, |_, field| copied(field)),
         })?;
         table.write_with(|out| workbook.save_to_writer(out).map_err(io::Error::other))?;
+        text.remove()?;
     }
     Ok(())
 }
