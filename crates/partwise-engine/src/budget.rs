@@ -15,7 +15,7 @@ pub struct Budget {
     pub file_buffers: usize,
     /// The unit in which runs are checked, indexed and read.
     pub page: usize,
-    /// The unit in which runs are kept or spilled.
+    /// The unit in which runs are kept, spilled and freed: at most a huge page.
     pub slab: usize,
     pub remote_chunk: usize,
 }
@@ -32,7 +32,7 @@ impl Budget {
             kept_records: (memory / 32).min(64 << 20),
             file_buffers: (memory / 8).min(256 << 20),
             page: (work / 256).clamp(16, 32 << 10),
-            slab: (work / 32).clamp(64, (4 << 20) - 4096),
+            slab: (work / 32).clamp(64, (2 << 20) - 4096),
             remote_chunk: (work / 16).clamp(chunk_bytes, chunk_bytes * 32),
         }
     }
@@ -78,7 +78,7 @@ mod tests {
     #[test]
     fn shares_have_a_floor_and_a_ceiling() {
         assert_eq!(shares(Budget::new(400, 4, 50)), [1, 200, 100, 12, 50, 16, 64, 50]);
-        let ample = [2, 2048 * M, 16384 * M, 64 * M, 256 * M, 32 * K, 4 * M - 4 * K, 4 * M];
+        let ample = [2, 2048 * M, 16384 * M, 64 * M, 256 * M, 32 * K, 2 * M - 4 * K, 4 * M];
         assert_eq!(shares(Budget::new(65536 * M, 2, CHUNK)), ample);
     }
 

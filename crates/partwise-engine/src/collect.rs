@@ -63,19 +63,30 @@ impl<'a> Collector<'a> {
     /// Pairs with equal keys from one collector keep their order.
     #[inline(always)]
     pub fn push(&mut self, pair: Pair) -> Result {
+        self.push_ending(pair, [])
+    }
+
+    #[inline(always)]
+    fn push_ending<const N: usize>(&mut self, pair: Pair, end: [u8; N]) -> Result {
         self.starts.push(self.pairs.len() as u32);
-        let len = self.pairs.len() + pair.most_len();
+        let len = self.pairs.len() + pair.most_len() + N;
         cache::reserve(&mut self.pairs, len);
-        pair.write(&mut self.pairs);
+        pair.write_ending(end, &mut self.pairs);
         if self.pairs.len() + self.starts.len() * (4 + sort::ENTRY_BYTES) > self.limit { self.seal() } else { Ok(()) }
     }
 
     /// Adds a finished row, for [`crate::CopyRows`]. Keys may be equal only if one collector gets them all.
     #[inline(always)]
     pub fn push_row(&mut self, key: &[u8], row: &[u8]) -> Result {
+        self.push_row_ending(key, [], row)
+    }
+
+    /// The same for the key that is `key` and then `end`, which spares it a copy.
+    #[inline(always)]
+    pub fn push_row_ending<const N: usize>(&mut self, key: &[u8], end: [u8; N], row: &[u8]) -> Result {
         // To count a part's top rows, one thread must see them all; otherwise a range may be cut anywhere.
-        let group_len = if self.shuffle.top.is_some() { self.shuffle.parts.prefix(key).len() } else { key.len() };
-        self.push(Pair { key, group_len, value: row })
+        let group_len = if self.shuffle.top.is_some() { self.shuffle.parts.prefix(key).len() } else { key.len() + N };
+        self.push_ending(Pair { key, group_len, value: row }, end)
     }
 
     /// For [`crate::Flow::Copy`]: sends each row, given with its position, to the part whose prefix stands at its index.

@@ -41,7 +41,7 @@ impl Keys {
         self.truncate(0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> &[u8] {
         if self.is_packed {
             let word = &self.bytes[16 * index..][..16];

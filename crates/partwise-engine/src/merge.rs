@@ -70,8 +70,7 @@ impl<'a> Merge<'a> {
         let mut merge =
             Self { cursors: Vec::new(), tree: Vec::new(), winner: 0, shared, high, prefix: Vec::new(), spill };
         for run in runs {
-            let pages = run.pages_below(&range.low).saturating_sub(1)
-                ..high.map_or(run.fences.len(), |high| run.pages_below(high));
+            let pages = run.pages_between(&range.low, high);
             let (page, unread, current, next, next_head) = Default::default();
             let mut cursor = Cursor { run, pages, page, unread, current, next, next_head };
             cursor.turn_page(high, spill)?;

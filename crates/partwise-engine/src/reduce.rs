@@ -75,11 +75,11 @@ pub fn reduce_runs(shuffle: &Shuffle, reduction: Reduction) -> Result<Counters> 
     let shared = SharedFiles { files, turns, open: Mutex::default(), lead, waiting_rows, watch: &shuffle.watch };
 
     shuffle.watch.begin("reducing", Some(shuffle.bytes() as u64));
-    let (queue, failure) = (Mutex::new((0..).zip(&tasks)), Earliest::default());
+    let (queue, failure) = (Mutex::new(with_own_runs(&tasks, runs)), Earliest::default());
     let results = in_parallel(shuffle.budget.threads.min(tasks.len()), || {
         let (mut reducer, mut out) = (stage.reducer(), RowWriter::new(&shared));
         while failure.get().is_none() {
-            let Some((turn, task)) = lock(&queue).next() else { break };
+            let Some((turn, task, runs)) = lock(&queue).next() else { break };
             out.begin_range(turn);
             if let Err(error) = catch(|| reduce_task(task, &runs, shuffle, is_update, &mut *reducer, &mut out)) {
                 failure.offer(turn, || error);
@@ -99,6 +99,15 @@ pub fn reduce_runs(shuffle: &Shuffle, reduction: Reduction) -> Result<Counters> 
         counters.add(more);
     }
     Ok(counters)
+}
+
+/// Numbers the tasks, which are in key order, and gives each the pages that it needs. What the merge has passed is thus
+/// freed while it goes on, and that memory can hold the output on its way to the disk (`sort` benchmark).
+fn with_own_runs(tasks: &[RangeTask], mut runs: Vec<Run>) -> impl Iterator<Item = (u64, &RangeTask, Vec<Run>)> {
+    (0..).zip(tasks).map(move |(turn, task)| {
+        let KeyRange { low, high } = &task.range;
+        (turn, task, runs.iter_mut().map(|run| run.take_pages(run.pages_between(low, high.as_deref()))).collect())
+    })
 }
 
 fn reduce_task(

@@ -1,7 +1,10 @@
 //! A run: pairs in key order, in pages that are indexed by their first group and checksummed when spilled.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
+use std::sync::Arc;
 
 use partwise_base::Result;
 use partwise_platform::disk::FileExt;
@@ -37,14 +40,21 @@ impl<'a> Pair<'a> {
 
     #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
-        let lens = [self.key.len(), self.group_len, self.value.len()];
-        if self.key.len().max(self.value.len()) < usize::from(WIDE) {
+        self.write_ending([], out);
+    }
+
+    /// Writes the pair that has `end` after this one's key.
+    #[inline(always)]
+    pub(crate) fn write_ending<const N: usize>(self, end: [u8; N], out: &mut Vec<u8>) {
+        let lens = [self.key.len() + N, self.group_len, self.value.len()];
+        if lens[0].max(lens[2]) < usize::from(WIDE) {
             out.extend_from_slice(&lens.map(|len| len as u8));
         } else {
             out.push(WIDE);
             lens.iter().for_each(|&len| out.extend_from_slice(&(len as u32).to_le_bytes()));
         }
         append(out, self.key);
+        out.extend_from_slice(&end);
         out.extend_from_slice(self.value);
     }
 
@@ -71,12 +81,15 @@ impl<'a> Pair<'a> {
 
 #[derive(Default)]
 pub struct Run {
-    slabs: Vec<Slab>,
+    /// The last so many of its slabs. [`Self::take_pages`] has let go of the `passed` ones before them.
+    slabs: VecDeque<Arc<Slab>>,
+    passed: u32,
     pages: Vec<RunPage>,
     /// The fence of each page's first pair.
     pub(crate) fences: Keys,
 }
 
+#[derive(Clone, Copy)]
 struct RunPage {
     slab: u32,
     start: u32,
@@ -99,10 +112,29 @@ impl Run {
         low
     }
 
+    /// The pages that may hold keys from `low` up to `high`.
+    pub fn pages_between(&self, low: &[u8], high: Option<&[u8]>) -> Range<usize> {
+        self.pages_below(low).saturating_sub(1)..high.map_or(self.pages.len(), |high| self.pages_below(high))
+    }
+
+    /// Some of its pages as a run of their own. No earlier page can be had afterwards, so a slab is freed as soon as the
+    /// last run that took from it is dropped.
+    pub fn take_pages(&mut self, pages: Range<usize>) -> Self {
+        let (Some(first), Some(last)) = (self.pages[pages.clone()].first(), self.pages[pages.clone()].last()) else {
+            return Self::default();
+        };
+        self.slabs.drain(..(first.slab - self.passed) as usize);
+        self.passed = first.slab;
+        let slabs = self.slabs.range(..=(last.slab - first.slab) as usize).cloned().collect();
+        let mut fences = Keys::default();
+        pages.clone().for_each(|page| fences.push(self.fences.get(page)));
+        Self { slabs, passed: self.passed, pages: self.pages[pages].into(), fences }
+    }
+
     /// Borrows a kept page, or reads a spilled one into the buffer that `into` may already own.
     pub fn load<'a>(&'a self, index: usize, into: &mut Cow<'a, [u8]>, spill: &Spill) -> Result {
         let page = &self.pages[index];
-        match &self.slabs[page.slab as usize] {
+        match &*self.slabs[(page.slab - self.passed) as usize] {
             Slab::Kept(bytes) => *into = bytes[page.start as usize..][..page.len as usize].into(),
             Slab::Spilled { file, offset } => {
                 let buffer = into.to_mut();
@@ -213,7 +245,7 @@ impl<'a> PageWriter<'a> {
             }
             false => self.spill.store(&mut self.slab)?,
         };
-        self.run.slabs.push(slab);
+        self.run.slabs.push_back(slab.into());
         Ok(())
     }
 
@@ -228,6 +260,35 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_slab_lasts_until_the_last_taker_of_its_pages_is_dropped() {
+        let spill = Spill::new(std::env::temp_dir(), usize::MAX, 1);
+        let mut writer = PageWriter::new(&spill, 16, 48);
+        for key in 0..6 {
+            writer.push(Pair { key: &[key], group_len: 1, value: &[0; 12] }).unwrap();
+        }
+        let mut run = writer.finish().unwrap();
+        let slabs: Vec<_> = run.slabs.iter().map(Arc::downgrade).collect();
+        let alive = || Vec::from_iter(slabs.iter().map(|slab| slab.strong_count() > 0));
+        let keys = |run: &Run| {
+            let key = |index| {
+                let mut page = Cow::default();
+                run.load(index, &mut page, &spill).unwrap();
+                Pair::read(&page).unwrap().0.key[0]
+            };
+            Vec::from_iter((0..run.pages.len()).map(key))
+        };
+
+        let first = run.take_pages(run.pages_between(&[], Some(&[3])));
+        let second = run.take_pages(run.pages_between(&[3], Some(&[5])));
+        assert_eq!((keys(&first), keys(&second), alive()), (vec![0, 1, 2], vec![2, 3, 4], vec![true; 3]));
+        drop(first);
+        assert_eq!(alive(), [false, true, true]);
+        let last = run.take_pages(run.pages_between(&[5], None));
+        drop(second);
+        assert_eq!((keys(&last), alive()), (vec![4, 5], vec![false, false, true]));
+    }
+
+    #[test]
     fn a_damaged_spill_is_an_error() {
         let spill = Spill::new(std::env::temp_dir(), 0, 1);
         let mut writer = PageWriter::new(&spill, 16, 64);
@@ -237,7 +298,7 @@ mod tests {
         run.load(0, &mut page, &spill).unwrap();
         assert_eq!(Pair::read(&page), Some((pair, 316)));
 
-        let Slab::Spilled { file, .. } = &run.slabs[0] else { panic!("there is no room to keep it") };
+        let Slab::Spilled { file, .. } = &*run.slabs[0] else { panic!("there is no room to keep it") };
         file.write_all_at(&[8], 100).unwrap();
         assert!(run.load(0, &mut page, &spill).unwrap_err().to_string().contains("checksum"));
     }

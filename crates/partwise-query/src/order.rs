@@ -54,6 +54,14 @@ impl Order {
             .collect()
     }
 
+    /// The columns, if each is text in rising order. Their keys are then those of groups, and can be made as quickly.
+    pub fn as_rising_texts<'a>(columns: &[(Kind, bool, &'a [Cell])]) -> Option<Vec<(Kind, &'a [Cell])>> {
+        columns
+            .iter()
+            .map(|&(kind, is_reversed, cells)| (kind == Kind::Text && !is_reversed).then_some((kind, cells)))
+            .collect()
+    }
+
     #[inline(always)]
     pub fn put(columns: &[(Kind, bool, &[Cell])], row: usize, heap: &Heap, key: &mut Vec<u8>) {
         for &(kind, is_reversed, column) in columns {

@@ -16,7 +16,7 @@ use crate::order::Order;
 use crate::route::Route;
 use crate::rows::{Batch, Evaluator};
 use crate::step::StepOutput;
-use crate::value::{Kind, NumberStyle, encode, key};
+use crate::value::{Cell, Heap, Kind, NumberStyle, encode, key};
 use crate::window::{TopRows, WindowReducer, Windows};
 
 pub struct RowStage {
@@ -112,6 +112,23 @@ struct Buffers {
     scratch: Vec<u8>,
 }
 
+/// A batch's rows as they are to be written: those that were read, or else those that were printed.
+struct FinishedRows<'a> {
+    copied: Option<&'a [Cell]>,
+    heap: &'a Heap,
+    printed: &'a Keys,
+}
+
+impl<'a> FinishedRows<'a> {
+    #[inline(always)]
+    fn get(&self, at: usize) -> &'a [u8] {
+        match self.copied {
+            Some(copied) => self.heap.text(copied[at]),
+            None => self.printed.get(at),
+        }
+    }
+}
+
 impl Mapper for RowMapper<'_> {
     fn map(&mut self, block: &mut Block, out: &mut Collector) -> Result {
         let Self { stage, evaluator, buffers } = self;
@@ -149,14 +166,23 @@ impl RowStage {
             }
         }
         let copied = matches!(self.writing, Writing::Copied(_)).then(|| values[0]);
-        let row = |at: usize| match copied {
-            Some(copied) => heap.text(copied[at]),
-            None => printed.get(at),
-        };
+        let finished = FinishedRows { copied, heap, printed };
 
         if order.is_empty() {
             self.route.make_keys(route, &[], heap, keys);
-            return out.copy_rows(keys, |at| (block.position(rows[at]), row(at)));
+            return out.copy_rows(
+                keys,
+                #[inline(always)]
+                |at| (block.position(rows[at]), finished.get(at)),
+            );
+        }
+        let has_groups = self.order.per > 0 || self.windows.is_some();
+        if let Some(texts) = Order::as_rising_texts(&order).filter(|_| !has_groups) {
+            self.route.make_keys(route, &texts, heap, keys);
+            for (at, key) in keys.iter().enumerate() {
+                out.push_row_ending(key, block.position(rows[at]).to_be_bytes(), finished.get(at))?;
+            }
+            return Ok(());
         }
         // All keys are made before any is copied, since a load that spans several recent stores must wait for them.
         keys.clear();
@@ -168,9 +194,9 @@ impl RowStage {
             key.extend_from_slice(&block.position(rows[at]).to_be_bytes());
             keys.end();
         }
-        let has_groups = self.order.per > 0 || self.windows.is_some();
         for (at, (key, &group_len)) in keys.iter().zip(&*group_lens).enumerate() {
-            if has_groups { out.push(Pair { key, group_len, value: row(at) })? } else { out.push_row(key, row(at))? }
+            let row = finished.get(at);
+            if has_groups { out.push(Pair { key, group_len, value: row })? } else { out.push_row(key, row)? }
         }
         Ok(())
     }
