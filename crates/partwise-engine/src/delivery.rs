@@ -9,7 +9,7 @@ use partwise_base::{Error, Remedy, Result};
 use partwise_format::table::TableSpec;
 use partwise_store::Location;
 use partwise_store::output::{
-    Commit, Encoder, FileEntry, Output, Part, PartFiles, REJECTS, RejectsFile, Replace, Sink, Staged, Target,
+    Commit, Encoder, FileEntry, NewOutput, Part, PartFiles, REJECTS, RejectsFile, Replace, Sink, Staged, Target,
 };
 
 use crate::{Increment, Plan, Settings, Shape, Skew};
@@ -46,7 +46,7 @@ impl Report {
 
 /// All that a job has staged.
 pub(crate) struct Finished {
-    pub output: Option<Output>,
+    pub output: Option<NewOutput>,
     pub staged: Vec<Staged>,
     pub extras: Vec<(Location, String)>,
     pub report: Report,
@@ -55,7 +55,7 @@ pub(crate) struct Finished {
 /// Dropping it without a commit leaves nothing behind.
 pub struct Delivery<'a> {
     pub files: PartFiles,
-    pub output: Option<Output>,
+    pub output: Option<NewOutput>,
     /// Staged files that are no part, each with its path in the output folder.
     pub extras: Vec<(Location, String)>,
     /// The parts that get a file even with no rows.
@@ -93,7 +93,7 @@ impl<'a> Delivery<'a> {
             target.check(if target.replace == Replace::Update { inputs } else { &with_stdin })?;
         }
         let rejects = begin_rejects(target.as_ref(), &with_stdin, settings)?;
-        let output = target.filter(|_| !settings.dry_run).map(Output::begin).transpose()?;
+        let output = target.filter(|_| !settings.dry_run).map(NewOutput::begin).transpose()?;
         Ok(Self::new(plan, shape, destination, output, rejects, settings))
     }
 
@@ -102,7 +102,7 @@ impl<'a> Delivery<'a> {
         plan: &Plan,
         shape: &Shape,
         target: &Target,
-        output: Option<Output>,
+        output: Option<NewOutput>,
         inputs: &[Location],
         settings: &'a Settings,
     ) -> Result<Self> {
@@ -115,7 +115,7 @@ impl<'a> Delivery<'a> {
         plan: &Plan,
         shape: &Shape,
         destination: Destination,
-        output: Option<Output>,
+        output: Option<NewOutput>,
         rejects: Option<RejectsFile>,
         settings: &'a Settings,
     ) -> Self {

@@ -4,7 +4,7 @@
 use std::sync::{Arc, OnceLock};
 
 use partwise_base::Result;
-use partwise_store::output::{PartFile, PartFiles};
+use partwise_store::output::{OpenPart, PartFiles};
 
 use crate::key::Keys;
 use crate::turns::Turns;
@@ -36,7 +36,7 @@ pub struct Direct<'a> {
 }
 
 struct PartPile {
-    file: Arc<PartFile>,
+    file: Arc<OpenPart>,
     bytes: Vec<u8>,
     rows: u64,
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use partwise_base::counters::Counters;
 use partwise_base::{Result, Watch, lock};
-use partwise_store::output::{Part, PartFile, PartFiles};
+use partwise_store::output::{OpenPart, Part, PartFiles};
 
 use crate::turns::Turns;
 
@@ -27,7 +27,7 @@ pub struct SharedFiles<'a> {
     /// Absent if each range is whole parts that have their own files.
     pub turns: Option<Turns>,
     /// The part that the last turn wrote to. It is whole once another follows.
-    pub open: Mutex<Option<Arc<PartFile>>>,
+    pub open: Mutex<Option<Arc<OpenPart>>>,
     pub lead: Option<fn(&Part, &mut Vec<u8>)>,
     pub waiting_rows: usize,
     pub watch: &'a Watch,
@@ -35,7 +35,7 @@ pub struct SharedFiles<'a> {
 
 /// The rows of one part in a writer's bytes.
 struct PartRows {
-    file: Arc<PartFile>,
+    file: Arc<OpenPart>,
     start: usize,
     rows_before: u64,
 }

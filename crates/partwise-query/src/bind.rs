@@ -7,7 +7,7 @@ use crate::builder::{Builder, Type, Typed};
 use crate::functions::{self, Call, Function};
 use crate::order::Order;
 use crate::syntax::{Expr, Node, Span};
-use crate::value::{Cell, Heap, Kind, NumberStyle, Value};
+use crate::value::{Cell, Heap, Kind, NumberStyle, OwnedValue};
 
 pub trait Scope {
     /// Binds what the scope knows: every column, and perhaps more. `None` leaves it to [`bind`].
@@ -46,9 +46,9 @@ pub fn chain(names: &[&'static str], mut args: Vec<Typed>, whole: &Span, builder
 
 fn literal(Expr { node, span, .. }: &Expr, builder: &mut Builder) -> Result<Typed> {
     let (value, of) = match node {
-        Node::Text(text) => (Value::Text(text.as_bytes().into()), Type::Text),
-        Node::Bool(holds) => (Value::Short(Cell::truth(*holds)), Type::Bool),
-        Node::Null => (Value::Short(Cell::NULL), Type::Null),
+        Node::Text(text) => (OwnedValue::Text(text.as_bytes().into()), Type::Text),
+        Node::Bool(holds) => (OwnedValue::Short(Cell::truth(*holds)), Type::Bool),
+        Node::Null => (OwnedValue::Short(Cell::NULL), Type::Null),
         Node::Number(digits) => {
             let mut heap = Heap::default();
             match heap.put_number(NumberStyle::PLAIN.parse(digits)) {
@@ -115,7 +115,7 @@ pub fn aggregate_arguments(
         if let Some(condition) = &condition
             && (at == 0 || at + descending.len() >= call.args.len())
         {
-            let null = builder.constant(Value::Short(Cell::NULL), Type::Null, &arg.span);
+            let null = builder.constant(OwnedValue::Short(Cell::NULL), Type::Null, &arg.span);
             let args = vec![condition.clone(), typed, null];
             typed = functions::operator(Call { builder, name: "case", args, span: arg.span.clone() })?;
         }

@@ -13,7 +13,7 @@ use crate::kernel::{Kernel, KernelArgs, strict, swift_reader};
 use crate::lookup::Lookup;
 use crate::program::{Op, Program, ProgramInput, Step};
 use crate::syntax::Span;
-use crate::value::{Cell, Heap, Kind, NumberStyle, TimeStyle, Unit, Value, float};
+use crate::value::{Cell, Heap, Kind, NumberStyle, OwnedValue, TimeStyle, Unit, float};
 
 /// In the order in which one gives way to the next where two meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -120,20 +120,20 @@ impl Builder {
         self.step((format!("{input:?}"), Vec::new()), Op::Input(input), of, span)
     }
 
-    pub fn constant(&mut self, value: Value, of: Type, span: &Span) -> Typed {
+    pub fn constant(&mut self, value: OwnedValue, of: Type, span: &Span) -> Typed {
         self.step((format!("{value:?}"), Vec::new()), Op::Constant(value), of, span)
     }
 
     pub fn integer(&mut self, integer: i64, span: &Span) -> Typed {
-        self.constant(Value::Short(Cell::integer(integer)), Type::Number, span)
+        self.constant(OwnedValue::Short(Cell::integer(integer)), Type::Number, span)
     }
 
-    pub fn as_constant(&self, typed: &Typed) -> Option<&Value> {
+    pub fn as_constant(&self, typed: &Typed) -> Option<&OwnedValue> {
         if let Op::Constant(value) = &self.steps[typed.step].op { Some(value) } else { None }
     }
 
     pub fn as_constant_text(&self, typed: &Typed) -> Option<&str> {
-        if let Some(Value::Text(text)) = self.as_constant(typed) { str::from_utf8(text).ok() } else { None }
+        if let Some(OwnedValue::Text(text)) = self.as_constant(typed) { str::from_utf8(text).ok() } else { None }
     }
 
     /// `name` tells the kernel from every other that could read the same steps.

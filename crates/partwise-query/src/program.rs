@@ -6,7 +6,7 @@ use partwise_engine::BATCH;
 
 use crate::kernel::{Kernel, KernelArgs};
 use crate::syntax::Span;
-use crate::value::{Cell, Fault, Heap, Kind, Value};
+use crate::value::{Cell, Fault, Heap, Kind, OwnedValue};
 
 /// A column that the program's owner fills.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ pub enum ProgramInput {
 #[derive(Clone)]
 pub enum Op {
     Input(ProgramInput),
-    Constant(Value),
+    Constant(OwnedValue),
     /// A kernel, and the earlier steps that it reads.
     Apply(Kernel, Vec<usize>),
 }

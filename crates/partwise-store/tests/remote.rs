@@ -12,7 +12,7 @@ use std::{env, fs, thread};
 use partwise_base::counters::Counters;
 use partwise_base::{ErrorKind, Result, Watch};
 use partwise_format::input::{self, Block, Pace, ReadOptions, Reader};
-use partwise_store::output::{Commit, Encoder, Output, Part, PartFiles, Replace, Staged, Target, Template};
+use partwise_store::output::{Commit, Encoder, NewOutput, Part, PartFiles, Replace, Staged, Target, Template};
 use partwise_store::{Entry, Location};
 
 macro_rules! on_both_stores {
@@ -309,11 +309,11 @@ fn target(output: &Location, replace: Replace) -> Target {
     Target { location: output.clone(), names, replace, sync: true, job: Default::default(), convert: None }
 }
 
-type StagedRun = (Output, Vec<Staged>);
+type StagedRun = (NewOutput, Vec<Staged>);
 
 fn stage(target: Target, parts: &[(&str, &str)]) -> Result<StagedRun> {
     target.check(&[])?;
-    let output = Output::begin(target)?;
+    let output = NewOutput::begin(target)?;
     let files = PartFiles::new(output.sink("part"), Encoder::default(), 1 << 20);
     for (name, text) in parts {
         files.append(&files.part(&Part::named(name)), text.as_bytes(), 1);

@@ -4,14 +4,14 @@ use std::process::Command;
 
 use partwise_base::{Error, Remedy, Result};
 use partwise_store::Location;
-use partwise_store::output::{Output, Replace, Target};
+use partwise_store::output::{NewOutput, Replace, Target};
 
 use crate::properties::WORK_FOLDER;
 
 pub struct Work {
     pub folder: Location,
     /// It is an output's staging, never committed: so it goes when this is dropped, or at the next run after a kill.
-    _staging: Output,
+    _staging: NewOutput,
 }
 
 impl Work {
@@ -37,8 +37,14 @@ impl Work {
 
     pub fn inside(above: &Location) -> Result<Self> {
         let (location, job) = (above.join("partwise"), Default::default());
-        let staging =
-            Output::begin(Target { location, names: None, replace: Replace::Never, sync: false, job, convert: None })?;
+        let staging = NewOutput::begin(Target {
+            location,
+            names: None,
+            replace: Replace::Never,
+            sync: false,
+            job,
+            convert: None,
+        })?;
         let folder = staging.folder().join("work");
         // It gets copies of files that others may not be allowed to read.
         if let Some(remote) = folder.store.remote() {

@@ -25,7 +25,7 @@ use partwise_format::input::Source;
 use partwise_format::table::TableSpec;
 use partwise_store::Location;
 use partwise_store::output::{
-    FileEntry, JobEntry, Manifest, NewFolder, Output, Part, REJECTS, Replace, Standing, Target, Template,
+    FileEntry, JobEntry, Manifest, NewFolder, NewOutput, Part, REJECTS, Replace, Standing, Target, Template,
 };
 
 use self::digest::Digest;
@@ -99,7 +99,7 @@ impl Night<'_> {
         let mut output = None;
         if !settings.dry_run {
             watch.begin("waiting", None);
-            output.insert(Output::begin(self.target()?)?).lock(watch)?;
+            output.insert(NewOutput::begin(self.target()?)?).lock(watch)?;
         }
         watch.begin("checking", None);
         // A listing from before the lock may be older than what another run has counted.
@@ -213,7 +213,7 @@ impl Night<'_> {
         backend: &impl Backend,
         intake: &Intake,
         ledger: &mut Ledger,
-        output: &mut Option<Output>,
+        output: &mut Option<NewOutput>,
         first_number: usize,
         is_first: bool,
     ) -> Result<Changes> {
@@ -321,7 +321,7 @@ impl Night<'_> {
 
     fn commit(
         &self,
-        output: Output,
+        output: NewOutput,
         found: &FoundState,
         mut ledger: Ledger,
         mut files: Vec<(Location, String)>,

@@ -8,7 +8,7 @@ use partwise_engine::cache::{AHEAD, prefetch};
 use super::plan::{AggregateCall, Arrival};
 use super::state::{ALLOCATION_BYTES, Aggregate, HeldStates, RowPlace, ValueBatch};
 use crate::builder::Typed;
-use crate::value::{Cell, Heap, Kind, POWERS_OF_TEN, Value, encode};
+use crate::value::{Cell, Heap, Kind, OwnedValue, POWERS_OF_TEN, encode};
 
 /// The result compares as `wanted` with all other values.
 pub fn bind(call: &mut AggregateCall, wanted: Ordering) -> Result<Typed> {
@@ -21,7 +21,7 @@ pub fn bind(call: &mut AggregateCall, wanted: Ordering) -> Result<Typed> {
 pub struct Extreme {
     kind: Kind,
     wanted: Ordering,
-    held: HeldStates<Value>,
+    held: HeldStates<OwnedValue>,
     text_bytes: usize,
 }
 
@@ -105,7 +105,7 @@ impl Extreme {
     #[inline(always)]
     fn beats(&self, value: Cell, slot: Cell, heap: &mut Heap) -> bool {
         let best = match slot.index().map(|_| self.held.get(slot)) {
-            Some(Value::Text(text)) => return heap.text(value).cmp(text) == self.wanted,
+            Some(OwnedValue::Text(text)) => return heap.text(value).cmp(text) == self.wanted,
             Some(held) => heap.put(held),
             None => slot,
         };
@@ -123,8 +123,8 @@ impl Extreme {
             *slot = value;
             return;
         }
-        self.text_bytes += match self.held.get_or(slot, || Value::Short(Cell::NULL)) {
-            Value::Text(text) => {
+        self.text_bytes += match self.held.get_or(slot, || OwnedValue::Short(Cell::NULL)) {
+            OwnedValue::Text(text) => {
                 let before = text.capacity();
                 heap.text(value).clone_into(text);
                 text.capacity() - before

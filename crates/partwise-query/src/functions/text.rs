@@ -10,7 +10,7 @@ use super::Call;
 use super::number::integer;
 use crate::builder::{Type, Typed};
 use crate::kernel::strict;
-use crate::value::{Cell, Heap, Value};
+use crate::value::{Cell, Heap, OwnedValue};
 
 const TEXT: &[Type] = &[Type::Text];
 const TEXT_THEN_NUMBERS: &[Type] = &[Type::Text, Type::Number];
@@ -187,7 +187,7 @@ pub fn contains(call: Call) -> Result<Typed> {
 /// `lpad` or `rpad`. Text that is too long is cut at its end.
 pub fn pad(mut call: Call, is_left: bool) -> Result<Typed> {
     if call.args.len() == 2 {
-        call.args.push(call.builder.constant(Value::Text(b" ".into()), Type::Text, &call.span));
+        call.args.push(call.builder.constant(OwnedValue::Text(b" ".into()), Type::Text, &call.span));
     }
     let kernel = strict(move |[text, width, fill], heap| {
         let width = match integer(width, heap) {

@@ -17,10 +17,10 @@ use crate::value::Cell;
 
 pub struct GroupMapper<'a> {
     evaluator: Evaluator<'a>,
-    combiner: Combiner<'a>,
+    combiner: GroupCombiner<'a>,
 }
 
-struct Combiner<'a> {
+struct GroupCombiner<'a> {
     job: &'a Group,
     /// Known from the first batch on.
     memory: Option<usize>,
@@ -34,7 +34,7 @@ const FIRST_KEY: usize = 2;
 impl<'a> GroupMapper<'a> {
     pub fn new(job: &'a Group, reader: &'a Reader) -> Self {
         let totals = GroupTable::new(&job.aggregates.uses);
-        let combiner = Combiner { job, memory: None, totals, dealer: None, keys: Keys::default() };
+        let combiner = GroupCombiner { job, memory: None, totals, dealer: None, keys: Keys::default() };
         Self { evaluator: job.reading.rows.evaluator(reader), combiner }
     }
 }
@@ -52,7 +52,7 @@ impl Mapper for GroupMapper<'_> {
     }
 }
 
-impl Combiner<'_> {
+impl GroupCombiner<'_> {
     fn add(&mut self, batch: Batch, out: &mut Collector) -> Result {
         self.make_keys(&batch);
         if out.is_tallying() {

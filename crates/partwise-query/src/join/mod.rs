@@ -21,7 +21,7 @@ use self::by_position::ByPosition;
 use self::hot::HotRows;
 use self::table::{JoinedTable, Room};
 use crate::rows::level::Matches;
-use crate::rows::{BoundRows, RowSource, Rows};
+use crate::rows::{BoundRows, RowPipeline, RowSource};
 
 /// A job being put together.
 pub struct Assembly {
@@ -34,7 +34,7 @@ pub struct Assembly {
 /// What a stage reads: rows, and the tables that are joined to them.
 #[derive(Clone)]
 pub struct Reading {
-    pub rows: Arc<Rows>,
+    pub rows: Arc<RowPipeline>,
     joins: Vec<Joining>,
     feed: Feed,
     /// Whether `feed` is an earlier step, whose rows count as read.
@@ -79,7 +79,7 @@ impl Assembly {
         reading
     }
 
-    fn feed(&mut self, rows: &Rows, is_counted: bool) -> Feed {
+    fn feed(&mut self, rows: &RowPipeline, is_counted: bool) -> Feed {
         match &rows.columns.source {
             RowSource::Step(step) => Feed::Stage(step.stage),
             RowSource::Files(files) => {

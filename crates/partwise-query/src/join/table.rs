@@ -10,11 +10,11 @@ use partwise_format::input::{Block, Reader};
 
 use crate::index::{Index, IndexBuilder};
 use crate::rows::level::Level;
-use crate::rows::{Batch, Evaluator, Rows, can_match, make_keys};
+use crate::rows::{Batch, Evaluator, RowPipeline, can_match, make_keys};
 use crate::value::{Kind, encode};
 
 pub struct JoinedTable {
-    pub rows: Arc<Rows>,
+    pub rows: Arc<RowPipeline>,
     pub feed: Feed,
     pub key_kinds: Vec<Kind>,
     kinds: Vec<Kind>,
@@ -41,7 +41,7 @@ pub struct TableRows {
 const MOST_BYTES: usize = 3 << 30;
 
 impl JoinedTable {
-    pub fn new(rows: Arc<Rows>, feed: Feed, level: &Level, room: Arc<Room>) -> Self {
+    pub fn new(rows: Arc<RowPipeline>, feed: Feed, level: &Level, room: Arc<Room>) -> Self {
         Self { rows, feed, key_kinds: level.takes.clone(), kinds: level.gives.clone(), room, index: OnceLock::new() }
     }
 

@@ -9,7 +9,7 @@ use partwise_format::input::same_name;
 use partwise_store::Location;
 use partwise_store::output::Meaning;
 
-use super::Rows;
+use super::RowPipeline;
 use super::columns::{Columns, RowSource};
 use super::level::{Action, Join, JoinKind, Level};
 use super::prune::{Necessary, WherePruner};
@@ -30,7 +30,7 @@ pub struct RowBinder<'a> {
 
 /// All that a command reads.
 pub struct BoundRows {
-    pub rows: Rows,
+    pub rows: RowPipeline,
     /// One for each join, in the order of their levels.
     pub tables: Vec<BoundTable>,
     /// The local files that were read while binding.
@@ -42,7 +42,7 @@ pub struct BoundTable {
     pub level: usize,
     /// Its results are the table's side of the keys, then the columns that the job takes. Joins of one table on the
     /// same keys share it.
-    pub rows: Arc<Rows>,
+    pub rows: Arc<RowPipeline>,
 }
 
 const MAX_EACH: u64 = 10_000_000;
@@ -248,8 +248,8 @@ fn new_builder(reading: &InputArgs, args: &CommonArgs) -> Result<Builder> {
 }
 
 /// With no levels and no filter.
-fn plain_rows(columns: Columns, builder: &Builder, program: Program) -> Rows {
-    Rows {
+fn plain_rows(columns: Columns, builder: &Builder, program: Program) -> RowPipeline {
+    RowPipeline {
         options: columns.options(false),
         kinds: columns.kinds(),
         nulls: columns.reading.null.iter().map(|null| null.trim().into()).collect(),

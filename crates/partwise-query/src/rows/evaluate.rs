@@ -11,7 +11,7 @@ use super::expand::Expansion;
 use super::level::Level;
 use super::record::Records;
 use super::walk::{Batch, Take, Tuples, Walk, without_line_end};
-use super::{RowSource, Rows};
+use super::{RowPipeline, RowSource};
 use crate::program::{Frame, Program, pass_on_findings};
 use crate::value::{Cell, Heap};
 
@@ -39,7 +39,7 @@ struct Pass<'a> {
     lookups: Vec<usize>,
 }
 
-impl Rows {
+impl RowPipeline {
     pub fn evaluator<'a>(&'a self, reader: &'a Reader) -> Evaluator<'a> {
         self.evaluator_before(self.levels.len(), reader)
     }

@@ -1,7 +1,7 @@
 //! What every command does with its input before it makes pairs: names, lists, joins, `--where` and bad rows.
 //!
-//! A [`RowBinder`] binds the job's expressions in the `scope` of a row, and becomes [`Rows`]. Each thread then has an
-//! [`Evaluator`], which takes a block's rows through each `level` and hands them over a batch at a time.
+//! A [`RowBinder`] binds the job's expressions in the `scope` of a row, and becomes a [`RowPipeline`]. Each thread then
+//! has an [`Evaluator`], which takes a block's rows through each `level` and hands them over a batch at a time.
 
 mod binder;
 mod columns;
@@ -33,7 +33,7 @@ use crate::lookup::Lookup;
 use crate::program::{Frame, Program};
 use crate::value::{Heap, Kind, TimeStyle};
 
-pub struct Rows {
+pub struct RowPipeline {
     pub columns: Columns,
     pub options: ReadOptions,
     pub levels: Vec<Level>,
@@ -52,7 +52,7 @@ pub struct Rows {
     max_each: u64,
 }
 
-impl Rows {
+impl RowPipeline {
     /// Adds to an error where the job names what it is about.
     pub fn explain(&self, error: Error) -> Error {
         self.columns.explain(error)

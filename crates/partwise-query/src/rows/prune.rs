@@ -11,7 +11,7 @@ use crate::bind::{Scope, bind};
 use crate::builder::{Builder, Typed};
 use crate::program::{Program, ProgramInput};
 use crate::syntax::{Expr, Node};
-use crate::value::{Cell, Heap, Kind, NumberStyle, Time, TimeStyle, Value};
+use crate::value::{Cell, Heap, Kind, NumberStyle, OwnedValue, Time, TimeStyle};
 
 pub struct WherePruner {
     pub program: Program,
@@ -30,7 +30,7 @@ pub enum Necessary {
         field: usize,
         kind: Kind,
         ways: &'static [Ordering],
-        constant: Value,
+        constant: OwnedValue,
     },
 }
 

@@ -8,7 +8,7 @@ use partwise_format::input::{Block, Reader, Row, RowList};
 
 use super::record::Records;
 use super::scope::Carried;
-use super::{Rows, fields};
+use super::{RowPipeline, fields};
 use crate::program::{Frame, ProgramInput};
 use crate::value::{Cell, Heap};
 
@@ -59,7 +59,7 @@ pub struct Tuples {
 }
 
 pub struct Walk<'a> {
-    pub rows: &'a Rows,
+    pub rows: &'a RowPipeline,
     pub reader: &'a Reader,
     /// It holds the block's bytes, except while columns are filled from the block.
     pub heap: Heap,

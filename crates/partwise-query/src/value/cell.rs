@@ -57,7 +57,7 @@ pub struct HeapMark([usize; 4]);
 
 /// A value that needs no heap.
 #[derive(Clone, Debug)]
-pub enum Value {
+pub enum OwnedValue {
     /// Null, or a short number or time.
     Short(Cell),
     Text(Vec<u8>),
@@ -374,23 +374,23 @@ impl Heap {
     }
 
     /// `cell` is no fault.
-    pub fn value(&self, kind: Kind, cell: Cell) -> Value {
+    pub fn value(&self, kind: Kind, cell: Cell) -> OwnedValue {
         match (kind, cell.index()) {
-            (Kind::Text, _) if cell.is_value() => Value::Text(self.text(cell).into()),
-            (Kind::Time, Some(index)) => Value::Time(self.times[index]),
-            (Kind::Float, Some(index)) => Value::Float(self.floats[index]),
-            (_, Some(index)) => Value::Number(self.numbers[index]),
-            _ => Value::Short(cell),
+            (Kind::Text, _) if cell.is_value() => OwnedValue::Text(self.text(cell).into()),
+            (Kind::Time, Some(index)) => OwnedValue::Time(self.times[index]),
+            (Kind::Float, Some(index)) => OwnedValue::Float(self.floats[index]),
+            (_, Some(index)) => OwnedValue::Number(self.numbers[index]),
+            _ => OwnedValue::Short(cell),
         }
     }
 
-    pub fn put(&mut self, value: &Value) -> Cell {
+    pub fn put(&mut self, value: &OwnedValue) -> Cell {
         match value {
-            Value::Short(cell) => *cell,
-            Value::Text(text) => self.put_text(text),
-            Value::Number(number) => self.put_unchecked(*number),
-            Value::Float(float) => self.put_float(*float),
-            Value::Time(time) => self.put_time(*time),
+            OwnedValue::Short(cell) => *cell,
+            OwnedValue::Text(text) => self.put_text(text),
+            OwnedValue::Number(number) => self.put_unchecked(*number),
+            OwnedValue::Float(float) => self.put_float(*float),
+            OwnedValue::Time(time) => self.put_time(*time),
         }
     }
 

@@ -17,7 +17,7 @@ use ethnum::I256;
 pub use partwise_base::varint::{put_varint, take_varint};
 use partwise_engine::key::append;
 
-use super::{Cell, Decimal, Heap, Kind, Time, Value};
+use super::{Cell, Decimal, Heap, Kind, OwnedValue, Time};
 
 const WIDE: u8 = 0b11;
 const NO_OFFSET: i32 = i32::MIN;
@@ -84,16 +84,16 @@ pub fn put_text(cell: Cell, bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 /// As [`put`], for a value that is in no heap.
-pub fn put_value(kind: Kind, value: &Value, out: &mut Vec<u8>) {
+pub fn put_value(kind: Kind, value: &OwnedValue, out: &mut Vec<u8>) {
     match value {
-        Value::Short(cell) => put(kind, *cell, &Heap::default(), out),
-        Value::Text(text) => put_text(Cell::text(0..text.len()), text, out),
-        Value::Number(number) => put_wide_number(*number, out),
-        Value::Float(float) => {
+        OwnedValue::Short(cell) => put(kind, *cell, &Heap::default(), out),
+        OwnedValue::Text(text) => put_text(Cell::text(0..text.len()), text, out),
+        OwnedValue::Number(number) => put_wide_number(*number, out),
+        OwnedValue::Float(float) => {
             out.push(WIDE);
             out.extend_from_slice(&float.to_le_bytes());
         }
-        Value::Time(Time { wall, nanos, offset }) => {
+        OwnedValue::Time(Time { wall, nanos, offset }) => {
             out.push(WIDE);
             out.extend_from_slice(&wall.to_le_bytes());
             out.extend_from_slice(&nanos.to_le_bytes());

@@ -12,7 +12,7 @@ mod problem;
 mod time;
 
 pub use calendar::Unit;
-pub use cell::{Cell, Fault, Heap, HeapMark, Kind, POWERS_OF_TEN, Value};
+pub use cell::{Cell, Fault, Heap, HeapMark, Kind, OwnedValue, POWERS_OF_TEN};
 pub use decimal::{Decimal, QUOTIENT_PLACES, Rounding, power_of_ten};
 pub use number::NumberStyle;
 pub use problem::{Advice, Problem};

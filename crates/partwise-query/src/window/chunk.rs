@@ -9,7 +9,7 @@ use crate::aggregate::ReduceRoom;
 use crate::program::{Frame, Program, ProgramInput};
 use crate::spool::{Bookmark, RecordSpool, Replay};
 use crate::value::encode::{self, take_array};
-use crate::value::{Cell, Heap, Kind, Value};
+use crate::value::{Cell, Heap, Kind, OwnedValue};
 
 pub struct WindowChunk<'a> {
     windows: &'a Windows,
@@ -28,7 +28,7 @@ pub enum Results {
     Counted,
     /// An encoded value for each row.
     PerRow(RecordSpool),
-    PerWindow(Vec<Value>),
+    PerWindow(Vec<OwnedValue>),
 }
 
 /// A batch of rows, and a program's results for them.
@@ -65,7 +65,7 @@ enum ResultReader<'a> {
     },
     /// `current` is a window and its value, which is in the heap already.
     PerWindow {
-        values: &'a [Value],
+        values: &'a [OwnedValue],
         current: Option<(usize, Cell)>,
     },
 }

@@ -50,7 +50,7 @@ pub enum Replace {
 }
 
 /// An output being written. Dropping it removes all that was staged.
-pub struct Output {
+pub struct NewOutput {
     target: Target,
     staging: Box<dyn Staging>,
 }
@@ -138,7 +138,7 @@ impl Target {
     }
 }
 
-impl Output {
+impl NewOutput {
     /// Call [`Target::check`] first.
     pub fn begin(target: Target) -> Result<Self> {
         Ok(Self { staging: staging::begin(&target.location, target.names.is_some(), target.sync)?, target })

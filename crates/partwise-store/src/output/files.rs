@@ -20,7 +20,7 @@ use crate::{Location, Upload};
 pub struct PartFiles {
     sink: Sink,
     encoder: Encoder,
-    parts: Mutex<HashMap<Part, Arc<PartFile>>>,
+    parts: Mutex<HashMap<Part, Arc<OpenPart>>>,
     buffered: AtomicUsize,
     buffer_limit: usize,
 }
@@ -54,7 +54,7 @@ impl Default for Encoder {
     }
 }
 
-pub struct PartFile {
+pub struct OpenPart {
     part: Part,
     name: String,
     buffer: Mutex<Buffer>,
@@ -63,7 +63,7 @@ pub struct PartFile {
     member_stored: Condvar,
 }
 
-impl PartFile {
+impl OpenPart {
     /// Waits until no member is on its way.
     fn settled(&self) -> MutexGuard<'_, FileState> {
         self.when(|state| state.members_stored == state.members_begun)
@@ -158,7 +158,7 @@ impl PartFiles {
     }
 
     /// Makes `part` exist, with rows or without.
-    pub fn part(&self, part: &Part) -> Arc<PartFile> {
+    pub fn part(&self, part: &Part) -> Arc<OpenPart> {
         let part = if self.is_one_stream() { &Part::Null } else { part };
         let mut parts = lock(&self.parts);
         if let Some(file) = parts.get(part) {
@@ -167,7 +167,7 @@ impl PartFiles {
         let stem = if let Sink::Folder { stem, .. } = &self.sink { stem } else { "" };
         let name = format!("{stem}{}", parts.len());
         let (buffer, file, member_stored) = Default::default();
-        let file = Arc::new(PartFile { part: part.clone(), name, buffer, file, member_stored });
+        let file = Arc::new(OpenPart { part: part.clone(), name, buffer, file, member_stored });
         parts.insert(part.clone(), file.clone());
         file
     }
@@ -177,7 +177,7 @@ impl PartFiles {
     }
 
     /// Adds whole rows, and returns whether the part is due a flush.
-    pub fn append(&self, file: &PartFile, bytes: &[u8], rows: u64) -> bool {
+    pub fn append(&self, file: &OpenPart, bytes: &[u8], rows: u64) -> bool {
         let mut buffer = lock(&file.buffer);
         let capacity = buffer.bytes.capacity();
         buffer.bytes.extend_from_slice(bytes);
@@ -191,14 +191,14 @@ impl PartFiles {
         self.encoder.codec.is_some_and(|codec| codec != Codec::Deflate) && !matches!(self.sink, Sink::Memory)
     }
 
-    pub fn flush(&self, file: &PartFile) -> Result {
+    pub fn flush(&self, file: &OpenPart) -> Result {
         match self.encoder.codec.filter(|_| self.packs_members()) {
             Some(codec) => self.flush_member(file, codec).map_err(|cause| self.cannot_write(cause)),
             None => self.write_out(file, &mut file.settled()),
         }
     }
 
-    fn flush_member(&self, file: &PartFile, codec: Codec) -> io::Result<()> {
+    fn flush_member(&self, file: &OpenPart, codec: Codec) -> io::Result<()> {
         let mut state = lock(&file.file);
         let mut rows = std::mem::take(&mut lock(&file.buffer).bytes);
         self.buffered.fetch_sub(rows.capacity(), Relaxed);
@@ -229,7 +229,7 @@ impl PartFiles {
     }
 
     /// Ends a part that will get no more rows.
-    pub fn close(&self, file: &PartFile) -> Result {
+    pub fn close(&self, file: &OpenPart) -> Result {
         let mut state = file.settled();
         self.release(file, &mut state)?;
         self.end(file, &mut state).map_err(|cause| self.cannot_write(cause))
@@ -256,7 +256,7 @@ impl PartFiles {
         Ok(staged)
     }
 
-    fn end(&self, file: &PartFile, state: &mut FileState) -> io::Result<()> {
+    fn end(&self, file: &OpenPart, state: &mut FileState) -> io::Result<()> {
         if self.encoder.is_json_array && state.array != JsonArray::Ended {
             let is_empty = std::mem::replace(&mut state.array, JsonArray::Ended) == JsonArray::Empty;
             self.write(file, state, if is_empty { b"[]\n" } else { b"\n]\n" })?;
@@ -270,7 +270,7 @@ impl PartFiles {
         }
     }
 
-    fn release(&self, file: &PartFile, state: &mut FileState) -> Result {
+    fn release(&self, file: &OpenPart, state: &mut FileState) -> Result {
         self.write_out(file, state)?;
         let mut freed = std::mem::take(&mut state.spare).capacity();
         let mut buffer = lock(&file.buffer);
@@ -281,7 +281,7 @@ impl PartFiles {
         Ok(())
     }
 
-    fn write_out(&self, file: &PartFile, state: &mut FileState) -> Result {
+    fn write_out(&self, file: &OpenPart, state: &mut FileState) -> Result {
         if matches!(self.sink, Sink::Memory) {
             return Ok(());
         }
@@ -300,7 +300,7 @@ impl PartFiles {
         written.map_err(|cause| self.cannot_write(cause))
     }
 
-    fn write(&self, file: &PartFile, state: &mut FileState, rows: &[u8]) -> io::Result<()> {
+    fn write(&self, file: &OpenPart, state: &mut FileState, rows: &[u8]) -> io::Result<()> {
         let mut bytes = self.encode(state, rows)?;
         if let Some(codec) = self.encoder.codec {
             bytes = state.packer.pack(codec, &bytes)?.into();
@@ -327,7 +327,7 @@ impl PartFiles {
         Ok(bytes)
     }
 
-    fn store(&self, file: &PartFile, state: &mut FileState, bytes: &[u8]) -> io::Result<()> {
+    fn store(&self, file: &OpenPart, state: &mut FileState, bytes: &[u8]) -> io::Result<()> {
         state.bytes += bytes.len() as u64;
         match &self.sink {
             Sink::Folder { folder, .. } => match (folder.store.disk(), &mut state.upload) {

@@ -15,8 +15,8 @@ mod staging;
 mod standing;
 mod update;
 
-pub use commit::{Commit, Convert, Output, Replace, Target};
-pub use files::{COMPRESSED_FLUSH_BYTES, Encoder, PartFile, PartFiles, Sink, Staged};
+pub use commit::{Commit, Convert, NewOutput, Replace, Target};
+pub use files::{COMPRESSED_FLUSH_BYTES, Encoder, OpenPart, PartFiles, Sink, Staged};
 pub use job::{JobEntry, Meaning, PartCount, Rule};
 pub use manifest::{FileEntry, Manifest, is_inside};
 pub use naming::Template;

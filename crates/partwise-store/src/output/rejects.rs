@@ -8,7 +8,7 @@ use partwise_base::{Error, Remedy, Result, Watch};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Commit, JobEntry, Output, Part, REJECTS, Replace, SUCCESS, Staged, Target};
+use super::{Commit, JobEntry, NewOutput, Part, REJECTS, Replace, SUCCESS, Staged, Target};
 use crate::{Entry, Location};
 
 pub struct RejectsFile {
@@ -19,7 +19,7 @@ pub struct RejectsFile {
 enum RejectsPlace {
     /// At this path in the output folder, and committed with it.
     Inside(String),
-    Apart(Box<Output>),
+    Apart(Box<NewOutput>),
 }
 
 impl RejectsFile {
@@ -66,7 +66,7 @@ impl RejectsFile {
             None => {
                 let (location, replace, job) = (location.clone(), Replace::Overwrite, JobEntry::default());
                 RejectsPlace::Apart(
-                    Output::begin(Target { location, names: None, replace, sync, job, convert: None })?.into(),
+                    NewOutput::begin(Target { location, names: None, replace, sync, job, convert: None })?.into(),
                 )
             }
         };
@@ -76,7 +76,7 @@ impl RejectsFile {
     /// Writes what `fill` gives. A file inside the `output` folder is only staged, and is returned for its commit.
     pub fn write(
         self,
-        output: Option<&Output>,
+        output: Option<&NewOutput>,
         fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
         watch: &Watch,
     ) -> Result<Option<(Location, String)>> {

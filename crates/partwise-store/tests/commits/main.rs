@@ -18,7 +18,9 @@ use std::{fs, thread};
 
 use partwise_base::counters::Counters;
 use partwise_base::{Result, Watch};
-use partwise_store::output::{Commit, Encoder, JobEntry, Output, Part, PartFiles, Replace, Staged, Target, Template};
+use partwise_store::output::{
+    Commit, Encoder, JobEntry, NewOutput, Part, PartFiles, Replace, Staged, Target, Template,
+};
 use partwise_store::{Entry, Local, Location, ReadAt, Remote, Store, Upload};
 
 #[derive(Clone, Copy, Debug)]
@@ -218,13 +220,13 @@ fn target(output: &Location, replace: Replace, parts: Parts) -> Target {
     Target { location: output.clone(), names, replace, sync: false, job: JobEntry::new("test"), convert: None }
 }
 
-fn stage(output: &Location, replace: Replace, parts: Parts) -> Result<(Output, Vec<Staged>)> {
+fn stage(output: &Location, replace: Replace, parts: Parts) -> Result<(NewOutput, Vec<Staged>)> {
     stage_for(target(output, replace, parts), parts)
 }
 
-fn stage_for(target: Target, parts: Parts) -> Result<(Output, Vec<Staged>)> {
+fn stage_for(target: Target, parts: Parts) -> Result<(NewOutput, Vec<Staged>)> {
     target.check(&[])?;
-    let output = Output::begin(target)?;
+    let output = NewOutput::begin(target)?;
     let files = PartFiles::new(output.sink("part"), Encoder::default(), 1 << 20);
     for (name, text) in parts {
         files.append(&files.part(&Part::named(name)), text.as_bytes(), 1);
@@ -232,7 +234,7 @@ fn stage_for(target: Target, parts: Parts) -> Result<(Output, Vec<Staged>)> {
     Ok((output, files.finish()?))
 }
 
-fn commit((output, parts): (Output, Vec<Staged>), watch: &Watch) -> Result {
+fn commit((output, parts): (NewOutput, Vec<Staged>), watch: &Watch) -> Result {
     output.commit(Commit { parts, extras: Vec::new(), counters: &Counters::default() }, watch).map(drop)
 }
 
